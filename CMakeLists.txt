@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.22)
+project(opcost VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+option(OPCOST_CUDA "Build the GPU worker where CUDA and cuDNN are found" ON)
+option(OPCOST_TESTS "Build the tests" OFF)
+option(OPCOST_WERROR "Treat compiler warnings as errors" OFF)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+                    $<$<BOOL:${OPCOST_WERROR}>:-Werror>)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
+if(OPCOST_CUDA)
+  include(cmake/Cuda.cmake)
+endif()
+
+add_subdirectory(graph)
+add_subdirectory(costdb)
+add_subdirectory(tuner)
+add_subdirectory(tools)
+if(OPCOST_TESTS)
+  enable_testing()
+  #add_subdirectory(tests)
+endif()

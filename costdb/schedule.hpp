@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "costdb/measurement.hpp"
+#include "graph/program.hpp"
+
+namespace opcost {
+
+/// Where a cost comes from. Only a measured one has a time.
+enum class Basis { measured, unsupported, missing };
+template <>
+inline const Names kNames<Basis> = {"measured", "unsupported", "missing"};
+
+/// What one problem costs under some limits.
+struct Cost {
+  Basis basis = Basis::missing;
+  std::string why;  ///< Why there is no time.
+  Measurement best;
+  std::optional<double> first_pick_us;
+};
+
+Cost cost_of(const std::optional<Tuning>& tuning, const Limits& limits);
+
+struct Totals {
+  double forward_us = 0;
+  double backward_us = 0;
+  /// With cuDNN's first pick in each step where it has one that was measured.
+  double first_pick_us = 0;
+  /// Half the width of the 90% interval of the steps' samples, taken to move together.
+  double margin_us = 0;
+
+  [[nodiscard]] double total_us() const { return forward_us + backward_us; }
+};
+
+/// A program with a candidate for each step. `estimate` sums it and `run` executes it.
+struct Schedule {
+  Program program;
+  std::vector<Cost> costs;  ///< For each of the program's problems.
+
+  [[nodiscard]] const Cost& cost(const Step& step) const { return costs[step.problem]; }
+  [[nodiscard]] const std::string& key(const Step& step) const { return program.problems[step.problem].key; }
+  /// The problems in use that have no time.
+  [[nodiscard]] std::vector<size_t> gaps() const;
+  /// None if there is a gap, which is never summed as zero.
+  [[nodiscard]] std::optional<Totals> totals() const;
+  /// Steps run one after another and share one workspace.
+  [[nodiscard]] int64_t workspace_bytes() const;
+};
+
+using CostOf = std::function<Cost(const KeyedProblem&)>;
+
+/// The fastest of the programs that have every cost; failing that, the one with the fewest gaps.
+Schedule cheapest(std::vector<Program> alternatives, const CostOf& cost);
+
+}  // namespace opcost

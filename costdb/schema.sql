@@ -1,0 +1,74 @@
+CREATE TABLE environments (
+  id TEXT PRIMARY KEY,
+  label TEXT UNIQUE,
+  gpu TEXT NOT NULL,
+  sm_count INTEGER NOT NULL,
+  memory_bytes INTEGER NOT NULL,
+  driver TEXT NOT NULL,
+  cuda TEXT NOT NULL,
+  cudnn TEXT NOT NULL,
+  cublas TEXT NOT NULL,
+  method INTEGER NOT NULL
+);
+
+CREATE TABLE problems (
+  id INTEGER PRIMARY KEY,
+  key TEXT NOT NULL UNIQUE,
+  op TEXT NOT NULL,
+  pass TEXT NOT NULL,
+  dtype TEXT NOT NULL,
+  flops REAL NOT NULL,
+  bytes INTEGER NOT NULL
+);
+
+CREATE TABLE tunings (
+  id INTEGER PRIMARY KEY,
+  uid TEXT NOT NULL UNIQUE DEFAULT (lower(hex(randomblob(16)))),
+  environment TEXT NOT NULL REFERENCES environments,
+  problem INTEGER NOT NULL REFERENCES problems,
+  cache TEXT NOT NULL,
+  effort TEXT NOT NULL,
+  origin TEXT NOT NULL DEFAULT 'local',
+  measured_at TEXT NOT NULL,
+  failure TEXT
+);
+CREATE INDEX tunings_by_problem ON tunings (environment, problem, cache, measured_at, uid);
+CREATE INDEX tunings_by_time ON tunings (environment, measured_at);
+
+CREATE TABLE measurements (
+  tuning INTEGER NOT NULL REFERENCES tunings,
+  algorithm TEXT NOT NULL,
+  failure TEXT,
+  time_us REAL,
+  spread_us REAL,
+  samples INTEGER NOT NULL,
+  workspace_bytes INTEGER NOT NULL,
+  error REAL NOT NULL,
+  notes TEXT NOT NULL,
+  first_pick INTEGER NOT NULL,
+  PRIMARY KEY (tuning, algorithm),
+  CHECK ((failure IS NULL) = (time_us IS NOT NULL))
+) WITHOUT ROWID;
+
+-- The newest tuning of each problem. One that could try nothing never hides one that could.
+CREATE VIEW current_tunings AS
+SELECT t.* FROM tunings t
+WHERE t.id = (SELECT n.id FROM tunings n
+              WHERE n.environment = t.environment AND n.problem = t.problem AND n.cache = t.cache
+              ORDER BY n.failure IS NULL DESC, n.measured_at DESC, n.uid DESC LIMIT 1);
+
+CREATE VIEW candidates AS
+SELECT e.gpu, t.environment, p.op, p.pass, p.dtype, p.key, t.cache, m.algorithm, m.time_us, m.spread_us,
+       m.workspace_bytes, m.notes, m.failure, m.error, m.samples, m.first_pick, p.flops, p.bytes, t.effort,
+       t.origin, t.measured_at, m.tuning
+FROM current_tunings t
+JOIN environments e ON e.id = t.environment
+JOIN problems p ON p.id = t.problem
+JOIN measurements m ON m.tuning = t.id;
+
+CREATE VIEW best_costs AS
+SELECT gpu, environment, op, pass, dtype, key, cache, algorithm, time_us, spread_us, workspace_bytes, notes,
+       flops, bytes, effort, origin, measured_at
+FROM candidates c
+WHERE algorithm = (SELECT b.algorithm FROM measurements b WHERE b.tuning = c.tuning AND b.failure IS NULL
+                   ORDER BY b.time_us, b.workspace_bytes, b.algorithm LIMIT 1);

@@ -1,0 +1,183 @@
+#include "costdb/store.hpp"
+
+#include <SQLiteCpp/SQLiteCpp.h>
+#include <SQLiteCpp/VariadicBind.h>
+
+#include "embedded/schema.sql.hpp"
+#include "graph/error.hpp"
+
+namespace opcost {
+namespace {
+
+constexpr int kApplicationId = 0x6f706373;  // "opcs"
+constexpr int kBusyTimeoutMs = 60'000;
+
+/// Gives SQLite's errors the file's name.
+template <class Work>
+auto guarded(const std::string& file, Work work) {
+  try {
+    return work();
+  } catch (const SQLite::Exception& error) {
+    reject("cannot use the database {}: {}", file, error.what());
+  }
+}
+
+template <class... Values>
+SQLite::Statement prepare(SQLite::Database& db, const char* sql, const Values&... values) {
+  SQLite::Statement statement(db, sql);
+  if constexpr (sizeof...(values) > 0) SQLite::bind(statement, values...);
+  return statement;
+}
+
+/// Takes the write lock at once: a reader that upgrades later fails without waiting.
+template <class Work>
+void transact(SQLite::Database& db, Work work) {
+  db.exec("BEGIN IMMEDIATE");
+  try {
+    work();
+    db.exec("COMMIT");
+  } catch (...) {
+    db.tryExec("ROLLBACK");
+    throw;
+  }
+}
+
+void insert_measurements(SQLite::Database& db, int64_t tuning, const std::vector<Measurement>& measurements) {
+  SQLite::Statement insert(db, R"(
+      INSERT INTO measurements
+      VALUES (?1, ?2, nullif(?3, ''), iif(?3 = '', ?4, NULL), iif(?3 = '', ?5, NULL), ?6, ?7, ?8, ?9, ?10))");
+  for (const Measurement& m : measurements) {
+    SQLite::bind(insert, tuning, m.algorithm, m.failure, m.time_us, m.spread_us, m.samples, m.workspace_bytes, m.error,
+                 fmt::to_string(fmt::join(m.notes, ",")), static_cast<int>(m.first_pick));
+    insert.exec();
+    insert.reset();
+  }
+}
+
+}  // namespace
+
+// The default rollback journal is kept: WAL does not work on network file systems.
+Store::Store(const std::filesystem::path& file, int flags) : file_(file.string()) {
+  // An absolute path cannot be mistaken for ":memory:" or a URI.
+  guarded(file_, [&] { db_ = std::make_shared<SQLite::Database>(absolute(file).string(), flags, kBusyTimeoutMs); });
+}
+
+bool Store::has_schema() const {
+  auto header = prepare(*db_, R"(
+      SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
+      FROM pragma_application_id, pragma_user_version)");
+  header.executeStep();
+  const int application = header.getColumn(0);
+  const int version = header.getColumn(1);
+  if (application == 0 && version == 0 && header.getColumn(2).getInt() == 0) return false;
+  if (application != kApplicationId) reject("{} is another program's SQLite file, not an opcost database", file_);
+  if (version != kFormatVersion) {
+    reject("{} has format version {}, but this opcost reads version {}: upgrade opcost", file_, version, kFormatVersion);
+  }
+  return true;
+}
+
+std::optional<Store> Store::open(const std::filesystem::path& file) {
+  if (!exists(file)) return std::nullopt;
+  // Write access, where the file allows it, lets SQLite undo the half-written transaction of a killed tuner.
+  Store store(file, SQLite::OPEN_READWRITE);
+  return guarded(store.file_, [&] {
+    store.db_->exec("PRAGMA query_only = ON");
+    return store.has_schema() ? std::optional(store) : std::nullopt;
+  });
+}
+
+Store Store::open_or_create(const std::filesystem::path& file) {
+  std::error_code error;
+  create_directories(absolute(file).parent_path(), error);
+  if (error) reject("cannot create the folder of {}: {}", file.string(), error.message());
+  Store store(file, SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
+  guarded(store.file_, [&] {
+    transact(*store.db_, [&] {
+      if (store.has_schema()) return;
+      store.db_->exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}", kApplicationId,
+                                  kFormatVersion, embedded::kSchema));
+    });
+  });
+  return store;
+}
+
+void Store::add(const Environment& environment, const Tuning& tuning) {
+  const Problem problem = parse_key(tuning.key);
+  const PrimitiveInfo& lead = *problem.primitives.front().info;
+  const Environment& e = environment;
+  guarded(file_, [&] {
+    transact(*db_, [&] {
+      prepare(*db_, "INSERT OR IGNORE INTO environments VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, ?)", e.id(), e.gpu,
+              e.sm_count, e.memory_bytes, e.driver, e.cuda, e.cudnn, e.cublas, e.method).exec();
+      prepare(*db_, "INSERT OR IGNORE INTO problems VALUES (NULL, ?, ?, ?, ?, ?, ?)", tuning.key, std::string(lead.op),
+              name_of(lead.pass), problem.dtype_name(), problem.flops(), problem.bytes()).exec();
+      // The stamp is later than the problem's last one even if the clock was set back, so the new tuning counts.
+      prepare(*db_, R"(
+          INSERT INTO tunings (environment, problem, cache, effort, failure, measured_at)
+          SELECT ?1, p.id, ?3, ?4, nullif(?5, ''), strftime('%Y-%m-%dT%H:%M:%fZ', max(julianday('now'),
+                 (SELECT ifnull(julianday(max(measured_at), '+0.001 seconds'), 0) FROM tunings
+                  WHERE environment = ?1 AND problem = p.id)))
+          FROM problems p WHERE key = ?2)",
+              e.id(), tuning.key, name_of(tuning.cache), name_of(tuning.effort), tuning.failure).exec();
+      insert_measurements(*db_, db_->getLastInsertRowid(), tuning.measurements);
+    });
+  });
+}
+
+void Store::set_label(const Environment& environment, const std::string& label) {
+  guarded(file_, [&] {
+    transact(*db_, [&] {
+      auto other = prepare(*db_, "SELECT id FROM environments WHERE label = ? AND id != ?", label, environment.id());
+      if (other.executeStep()) reject("the label '{}' already names environment {}", label, other.getColumn(0).getString());
+      prepare(*db_, "UPDATE environments SET label = ? WHERE id = ?", label, environment.id()).exec();
+    });
+  });
+}
+
+std::vector<StoredEnvironment> Store::environments() const {
+  return guarded(file_, [&] {
+    auto rows = prepare(*db_, R"(
+        SELECT gpu, sm_count, memory_bytes, driver, cuda, cudnn, cublas, method, label,
+               (SELECT max(measured_at) FROM tunings WHERE environment = e.id) AS last
+        FROM environments e ORDER BY last DESC, rowid DESC)");
+    const auto text = [&](int column) { return rows.getColumn(column).getString(); };
+    std::vector<StoredEnvironment> found;
+    while (rows.executeStep()) {
+      found.push_back({{text(0), rows.getColumn(1), rows.getColumn(2), text(3), text(4), text(5), text(6), rows.getColumn(7)},
+                       text(8), text(9)});
+    }
+    return found;
+  });
+}
+
+int64_t Store::problem_count(const std::string& environment) const {
+  return guarded(file_, [&] {
+    auto count = prepare(*db_, "SELECT count(DISTINCT problem) FROM tunings WHERE environment = ?", environment);
+    count.executeStep();
+    return count.getColumn(0).getInt64();
+  });
+}
+
+std::optional<Tuning> Store::find(const std::string& environment, const std::string& key, Cache cache) const {
+  return guarded(file_, [&]() -> std::optional<Tuning> {
+    auto rows = prepare(*db_, R"(
+        SELECT t.effort, t.failure, m.algorithm, m.failure, m.time_us, m.spread_us, m.samples, m.workspace_bytes,
+               m.error, m.notes, m.first_pick
+        FROM current_tunings t LEFT JOIN measurements m ON m.tuning = t.id
+        WHERE t.environment = ? AND t.problem = (SELECT id FROM problems WHERE key = ?) AND t.cache = ?)",
+                        environment, key, name_of(cache));
+    if (!rows.executeStep()) return std::nullopt;
+    const auto text = [&](int column) { return rows.getColumn(column).getString(); };
+    Tuning tuning{key, cache, parse_enum<Effort>("effort", text(0)), text(1)};
+    if (rows.isColumnNull(2)) return tuning;
+    do {
+      tuning.measurements.push_back({text(2), text(3), rows.getColumn(4), rows.getColumn(5), rows.getColumn(6),
+                                     rows.getColumn(7), rows.getColumn(8), text(9).empty() ? Names{} : split(text(9), ','),
+                                     rows.getColumn(10).getInt() != 0});
+    } while (rows.executeStep());
+    return tuning;
+  });
+}
+
+}  // namespace opcost

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "costdb/measurement.hpp"
+
+namespace SQLite {
+class Database;
+}
+
+namespace opcost {
+
+constexpr int kFormatVersion = 1;
+
+struct StoredEnvironment {
+  Environment environment;
+  std::string label;
+  std::string last_measured;
+};
+
+/// One SQLite file of measurements. Rows are only ever added, a whole tuning in each transaction.
+class Store {
+ public:
+  /// None where there is no database yet. Reading never creates one.
+  static std::optional<Store> open(const std::filesystem::path& file);
+  static Store open_or_create(const std::filesystem::path& file);
+
+  void add(const Environment& environment, const Tuning& tuning);
+  /// Names an environment that has tunings. Rejects a label that another one has.
+  void set_label(const Environment& environment, const std::string& label);
+
+  /// The most recently measured first.
+  [[nodiscard]] std::vector<StoredEnvironment> environments() const;
+  [[nodiscard]] int64_t problem_count(const std::string& environment) const;
+  /// The tuning that counts: the newest that could try any candidate.
+  [[nodiscard]] std::optional<Tuning> find(const std::string& environment, const std::string& key, Cache cache) const;
+
+ private:
+  Store(const std::filesystem::path& file, int flags);
+  /// Rejects any file that is neither empty nor a database of ours that this version can read.
+  [[nodiscard]] bool has_schema() const;
+
+  std::string file_;
+  std::shared_ptr<SQLite::Database> db_;
+};
+
+}  // namespace opcost

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/program.hpp"
+
+namespace opcost {
+
+/// cuDNN and cuBLASLt both run their fastest kernels on buffers aligned to this.
+constexpr int64_t kAlignment = 256;
+
+constexpr int64_t aligned(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+/// Where each tensor lies in one allocation.
+struct MemoryPlan {
+  std::vector<int64_t> offsets;
+  int64_t bytes = 0;
+};
+
+/// Sources and results keep their memory throughout. Any other tensor gives it up after its last reader.
+MemoryPlan plan_memory(const Program& program);
+
+}  // namespace opcost

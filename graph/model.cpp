@@ -1,0 +1,89 @@
+#include "graph/model.hpp"
+
+#include <algorithm>
+
+#include <boost/graph/compressed_sparse_row_graph.hpp>
+#include <boost/graph/depth_first_search.hpp>
+
+#include "graph/error.hpp"
+#include "graph/operator.hpp"
+
+namespace opcost {
+namespace {
+
+/// Edges point from a node to what it reads, so a depth-first search finishes producers first.
+using Reads = boost::compressed_sparse_row_graph<boost::directedS>;
+
+class OrderVisitor : public boost::default_dfs_visitor {
+ public:
+  OrderVisitor(const Model& model, std::vector<size_t>& order) : model_(&model), order_(&order) {}
+
+  void discover_vertex(size_t node, const Reads& /*graph*/) { path_.push_back(node); }
+
+  void finish_vertex(size_t node, const Reads& /*graph*/) {
+    path_.pop_back();
+    order_->push_back(node);
+  }
+
+  void back_edge(Reads::edge_descriptor edge, const Reads& graph) const {
+    constexpr size_t kMostListed = 12;
+    const size_t start = boost::target(edge, graph);
+    Names cycle;
+    for (auto node = std::ranges::find(path_, start); node != path_.end(); ++node) {
+      cycle.push_back(model_->nodes[*node].name);
+    }
+    if (cycle.size() > kMostListed) {
+      cycle.resize(kMostListed);
+      cycle.back() = "...";
+    }
+    const Node& node = model_->nodes[start];
+    throw Error(Exit::bad_input, fmt::format("a cycle: {} reads {}", fmt::join(cycle, " reads "), node.name),
+                {model_->file, node.line, node.name});
+  }
+
+ private:
+  const Model* model_;
+  std::vector<size_t>* order_;
+  std::vector<size_t> path_;
+};
+
+void add_unread_outputs(Model& model) {
+  std::vector<bool> read(model.nodes.size());
+  for (const Node& node : model.nodes) {
+    for (const Edge& input : node.inputs) read[input.node] = true;
+  }
+  for (size_t node = 0; node < read.size(); ++node) {
+    if (!read[node] && model.nodes[node].op != nullptr) model.outputs.push_back({model.nodes[node].name, {node}});
+  }
+}
+
+}  // namespace
+
+const Value& Node::attribute(std::string_view attribute_name) const {
+  return attributes.at(std::ranges::find(op->attributes, attribute_name, &AttributeSpec::name) - op->attributes.begin());
+}
+
+void order_nodes(Model& model) {
+  std::vector<std::pair<size_t, size_t>> edges;
+  for (size_t node = 0; node < model.nodes.size(); ++node) {
+    for (const Edge& input : model.nodes[node].inputs) edges.emplace_back(node, input.node);
+  }
+  const Reads reads(boost::edges_are_sorted, edges.begin(), edges.end(), model.nodes.size());
+  std::vector<size_t> order;
+  boost::depth_first_search(reads, boost::visitor(OrderVisitor(model, order)));
+
+  std::vector<size_t> position(order.size());
+  for (size_t i = 0; i < order.size(); ++i) position[order[i]] = i;
+  std::vector<Node> nodes;
+  nodes.reserve(order.size());
+  for (const size_t old : order) {
+    Node& node = nodes.emplace_back(std::move(model.nodes[old]));
+    for (Edge& input : node.inputs) input.node = position[input.node];
+    if (node.weight_owner) node.weight_owner = position[*node.weight_owner];
+  }
+  model.nodes = std::move(nodes);
+  for (Output& output : model.outputs) output.edge.node = position[output.edge.node];
+  if (model.outputs.empty()) add_unread_outputs(model);
+}
+
+}  // namespace opcost

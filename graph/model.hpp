@@ -1,0 +1,82 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/primitive.hpp"
+#include "graph/value.hpp"
+
+namespace opcost {
+
+constexpr size_t kMaxNodes = 1'000'000;
+
+/// A model's arithmetic. TF32 is stored as fp32, and lets convolutions and matrix products round their inputs.
+enum class Precision { fp32, tf32, fp16, bf16 };
+template <>
+inline const Names kNames<Precision> = {"fp32", "tf32", "fp16", "bf16"};
+
+enum class Mode { train, infer };
+template <>
+inline const Names kNames<Mode> = {"train", "infer"};
+
+struct Operator;
+
+/// One output of one node.
+struct Edge {
+  size_t node = 0;
+  size_t output = 0;
+};
+
+struct Node {
+  std::string name;
+  int line = 0;
+  const Operator* op = nullptr;  ///< Null for an input of the model.
+  std::vector<Edge> inputs;
+  std::vector<Value> attributes;  ///< In the order that the operator declares them, with sizes worked out.
+  bool trainable = true;
+  std::optional<size_t> weight_owner;  ///< The node whose weight this one shares.
+
+  Shape shape;                 ///< Of an input.
+  std::optional<DType> dtype;  ///< Of an input, where it is not the model's.
+
+  [[nodiscard]] const Value& attribute(std::string_view attribute_name) const;
+};
+
+struct Output {
+  std::string name;
+  Edge edge;
+};
+
+struct Model {
+  std::string name;
+  std::string file;
+  std::optional<Precision> stated_precision;
+  Mode mode = Mode::train;
+  std::optional<Layout> layout;  ///< Left open, the faster one is taken.
+  std::map<std::string, int64_t> dims;
+  std::vector<Node> nodes;  ///< Each after those that it reads.
+  std::vector<Output> outputs;
+
+  [[nodiscard]] Precision precision() const { return stated_precision.value_or(Precision::fp32); }
+};
+
+/// What the command line says in place of the file.
+struct Overrides {
+  std::map<std::string, int64_t> dims;
+  std::map<std::string, Shape> inputs;
+  std::optional<Precision> precision;
+  std::optional<Mode> mode;
+  std::optional<Layout> layout;
+};
+
+Model load_model(const std::filesystem::path& file, const Overrides& overrides = {});
+Model parse_model(const std::string& yaml, const std::string& file, const Overrides& overrides = {});
+
+/// Puts every node after those that it reads, keeping the given order where it can. Rejects a cycle.
+/// A model without outputs gets the nodes that nobody reads.
+void order_nodes(Model& model);
+
+}  // namespace opcost

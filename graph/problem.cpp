@@ -1,0 +1,130 @@
+#include "graph/problem.hpp"
+
+#include <algorithm>
+
+#include "graph/window.hpp"
+
+namespace opcost {
+namespace {
+
+/// How many terms make one output element, and for a product how many multiply-adds there are in all.
+struct Work {
+  int64_t terms = 1;
+  double multiply_adds = 0;
+};
+
+Work work_of(const Problem& problem, const Primitive& primitive) {
+  const TensorType& input = problem.input(primitive);
+  const TensorType& output = problem.output(primitive);
+  const auto outputs = static_cast<double>(output.elements());
+  if (is_conv(primitive.kind())) {
+    const ConvTensors conv = conv_tensors(primitive);
+    const TensorType& w = problem.tensors[conv.w];
+    const int64_t fan_in = w.elements() / w.shape[0];
+    const double total = static_cast<double>(problem.tensors[conv.y].elements()) * static_cast<double>(fan_in);
+    return {std::max<int64_t>(1, static_cast<int64_t>(total / outputs)), total};
+  }
+  if (primitive.kind() == Kind::matmul) return {input.shape.back(), outputs * static_cast<double>(input.shape.back())};
+  if (is_pool(primitive.kind())) return {element_count(window_of(problem, primitive).kernel)};
+  if (is_reduction(primitive.kind())) return {input.elements() / output.elements()};
+  return {};
+}
+
+}  // namespace
+
+TensorId Problem::add(TensorType type, Role role) {
+  tensors.push_back(std::move(type));
+  roles.push_back(role);
+  return tensors.size() - 1;
+}
+
+TensorIds Problem::with_role(Role role) const {
+  TensorIds found;
+  for (TensorId tensor = 0; tensor < roles.size(); ++tensor) {
+    if (roles[tensor] == role) found.push_back(tensor);
+  }
+  return found;
+}
+
+const Primitive* Problem::producer(TensorId tensor) const {
+  const auto found = std::ranges::find_if(
+      primitives, [&](const Primitive& primitive) { return std::ranges::count(primitive.outputs, tensor) > 0; });
+  return found == primitives.end() ? nullptr : &*found;
+}
+
+const TensorType& Problem::input(const Primitive& primitive, size_t index) const {
+  return tensors.at(primitive.inputs.at(index));
+}
+
+const TensorType& Problem::output(const Primitive& primitive, size_t index) const {
+  return tensors.at(primitive.outputs.at(index));
+}
+
+double Problem::flops() const {
+  double total = 0;
+  for (const Primitive& primitive : primitives) total += 2 * work_of(*this, primitive).multiply_adds;
+  return total;
+}
+
+int64_t Problem::bytes() const {
+  int64_t total = 0;
+  for (TensorId tensor = 0; tensor < tensors.size(); ++tensor) {
+    if (roles[tensor] != Role::internal) total += tensors[tensor].bytes();
+  }
+  return total;
+}
+
+int64_t Problem::reduction_length() const {
+  const Problem plain = decompose(*this);
+  int64_t longest = 1;
+  for (const Primitive& primitive : plain.primitives) longest = std::max(longest, work_of(plain, primitive).terms);
+  return longest;
+}
+
+bool Problem::allows_tf32() const {
+  return std::ranges::any_of(primitives, [](const Primitive& primitive) { return primitive.number("tf32") != 0; });
+}
+
+std::string Problem::dtype_name() const { return allows_tf32() ? "tf32" : name_of(tensors.at(0).dtype); }
+
+Range Problem::range_of(TensorId input) const {
+  for (const Primitive& primitive : primitives) {
+    const auto found = std::ranges::find(primitive.inputs, input);
+    if (found != primitive.inputs.end()) return primitive.info->inputs.at(found - primitive.inputs.begin());
+  }
+  return {};
+}
+
+void join_axes(Problem& problem) {
+  const bool joinable = std::ranges::all_of(problem.primitives, [](const Primitive& primitive) {
+    return primitive.kind() == Kind::pointwise || primitive.kind() == Kind::first || is_reduction(primitive.kind());
+  });
+  if (!joinable) return;
+
+  // The last of the largest tensors leads, so that a copy's writes are in order.
+  const TensorType lead = *std::max_element(problem.tensors.rbegin(), problem.tensors.rend(),
+                                            [](const auto& a, const auto& b) { return a.elements() < b.elements(); });
+  std::vector<TensorType> joined;
+  for (const TensorType& tensor : problem.tensors) joined.push_back({tensor.dtype, {}, {}});
+  for (const size_t axis : lead.axis_order()) {
+    if (lead.shape[axis] == 1) continue;
+    bool continues = !joined[0].shape.empty();
+    for (size_t i = 0; continues && i < joined.size(); ++i) {
+      continues = joined[i].strides.back() == problem.tensors[i].strides[axis] * lead.shape[axis];
+    }
+    for (size_t i = 0; i < joined.size(); ++i) {
+      if (!continues) {
+        joined[i].shape.push_back(1);
+        joined[i].strides.push_back(0);
+      }
+      joined[i].shape.back() *= problem.tensors[i].shape[axis];
+      joined[i].strides.back() = problem.tensors[i].strides[axis];
+    }
+  }
+  if (joined[0].shape.empty()) {
+    for (TensorType& tensor : joined) tensor = TensorType::packed(tensor.dtype, {1});
+  }
+  problem.tensors = std::move(joined);
+}
+
+}  // namespace opcost

@@ -1,0 +1,106 @@
+#include "graph/tensor.hpp"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "graph/error.hpp"
+
+namespace opcost {
+namespace {
+
+std::vector<size_t> all_axes(size_t rank) {
+  std::vector<size_t> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Shape strides_in_order(const Shape& shape, const std::vector<size_t>& order) {
+  element_count(shape);
+  Shape strides(shape.size());
+  int64_t stride = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    strides[*axis] = stride;
+    stride *= shape[*axis];
+  }
+  return strides;
+}
+
+}  // namespace
+
+int64_t size_of(DType dtype) {
+  constexpr std::array<int64_t, 6> kBytes = {4, 2, 2, 1, 4, 8};
+  return kBytes.at(static_cast<size_t>(dtype));
+}
+
+bool is_floating(DType dtype) { return dtype == DType::fp32 || dtype == DType::fp16 || dtype == DType::bf16; }
+
+int64_t element_count(const Shape& shape) {
+  if (shape.size() > kMaxRank) reject("a tensor has {} axes, over the limit of {}", shape.size(), kMaxRank);
+  int64_t count = 1;
+  for (const int64_t size : shape) {
+    if (size < 1) reject("every size must be at least 1, but a shape is {}", to_string(shape));
+    if (size > kMaxElements / count) reject("shape {} is over the limit of 2^40 elements", to_string(shape));
+    count *= size;
+  }
+  return count;
+}
+
+std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
+
+Shape packed_strides(const Shape& shape, Layout layout) {
+  std::vector<size_t> order = all_axes(shape.size());
+  if (layout == Layout::nhwc && order.size() > 2) std::rotate(&order[1], &order[2], &order.back() + 1);
+  return strides_in_order(shape, order);
+}
+
+Shape broadcast(const Shape& a, const Shape& b) {
+  Shape result = a.size() >= b.size() ? a : b;
+  const Shape& other = a.size() >= b.size() ? b : a;
+  for (size_t axis = 0; axis < other.size(); ++axis) {
+    int64_t& size = result[result.size() - other.size() + axis];
+    if (size != other[axis] && size != 1 && other[axis] != 1) {
+      reject("shapes {} and {} do not match", to_string(a), to_string(b));
+    }
+    size = std::max(size, other[axis]);
+  }
+  return result;
+}
+
+bool advance(Shape& point, const Shape& shape) {
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (++point[axis] < shape[axis]) return true;
+    point[axis] = 0;
+  }
+  return false;
+}
+
+TensorType TensorType::strided(DType dtype, Shape shape, Shape strides) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) strides[axis] = 0;
+  }
+  return {dtype, std::move(shape), std::move(strides)};
+}
+
+TensorType TensorType::packed(DType dtype, const Shape& shape, Layout layout) {
+  return strided(dtype, shape, packed_strides(shape, layout));
+}
+
+TensorType TensorType::resized(const Shape& other) const {
+  return strided(dtype, other, strides_in_order(other, axis_order()));
+}
+
+int64_t TensorType::offset(const Shape& point) const {
+  return std::inner_product(point.begin(), point.end(), strides.begin(), int64_t{0});
+}
+
+bool TensorType::is_packed(Layout layout) const { return *this == packed(dtype, shape, layout); }
+
+std::vector<size_t> TensorType::axis_order() const {
+  std::vector<size_t> order = all_axes(rank());
+  std::ranges::stable_sort(order, std::greater{},
+                           [&](size_t axis) { return shape[axis] == 1 ? INT64_MAX : strides[axis]; });
+  return order;
+}
+
+}  // namespace opcost

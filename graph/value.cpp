@@ -1,0 +1,110 @@
+#include "graph/value.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "graph/error.hpp"
+
+namespace opcost {
+
+Value Value::scalar(std::string text, std::string key, int line) {
+  return {Form::scalar, std::move(text), line, std::move(key), nullptr};
+}
+
+Value Value::group(Form form, std::vector<Value> children, int line) {
+  return {form, {}, line, {}, std::make_shared<const std::vector<Value>>(std::move(children))};
+}
+
+Value Value::named(const std::string& name) const {
+  Value copy = *this;
+  if (is_list()) {
+    std::vector<Value> renamed;
+    for (const Value& item : *children) renamed.push_back(item.named(name));
+    copy = group(form, std::move(renamed), line);
+  }
+  copy.key = name;
+  return copy;
+}
+
+void Value::expected(std::string_view what) const {
+  const Names descriptions = {"empty", fmt::format("'{:.80}'", text), "a list", "a map"};
+  reject_at(line, "{} must be {}, but is {}", key.empty() ? "the input" : fmt::format("'{}'", key), what,
+            descriptions[static_cast<size_t>(form)]);
+}
+
+const std::string& Value::word() const {
+  if (form != Form::scalar || text.empty()) expected("a name");
+  return text;
+}
+
+int64_t Value::integer(int64_t least, int64_t most) const {
+  const auto number = parse_number<double>(text);
+  if (!number || *number != std::floor(*number)) expected("a whole number");
+  if (*number < static_cast<double>(least)) expected(fmt::format("at least {}", least));
+  if (*number > static_cast<double>(most)) expected(fmt::format("at most {}", most));
+  return static_cast<int64_t>(*number);
+}
+
+double Value::real(double least, double most) const {
+  const auto number = parse_number<double>(text);
+  if (!number || !(*number >= least && *number <= most)) expected(fmt::format("a number from {} to {}", least, most));
+  return *number;
+}
+
+bool Value::boolean() const {
+  const Names spellings = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+  const auto found = std::ranges::find(spellings, fold(text));
+  if (found == spellings.end() || text.starts_with('-')) expected("true or false");
+  return (found - spellings.begin()) % 2 == 1;
+}
+
+Shape Value::shape() const {
+  if (!is_list() || children->empty()) expected("a list of sizes, such as [64, 3, 224, 224]");
+  Shape sizes;
+  for (const Value& item : *children) sizes.push_back(item.integer(1));
+  located({.line = line}, [&] { element_count(sizes); });
+  return sizes;
+}
+
+const std::vector<Value>& Value::items() const {
+  if (!is_list()) expected("a list");
+  return *children;
+}
+
+const std::vector<Value>& Value::entries() const {
+  if (!is_map()) expected("a map of keys and values");
+  std::set<std::string_view> seen;
+  for (const Value& entry : *children) {
+    if (!seen.insert(entry.key).second) reject_at(entry.line, "repeated key '{}'", entry.key);
+  }
+  return *children;
+}
+
+std::vector<Value> Value::one_or_many() const { return is_list() ? *children : std::vector{*this}; }
+
+const Value* Value::find(std::string_view name) const {
+  if (!is_map()) expected("a map of keys and values");
+  const auto found = std::ranges::find(*children, fold(name), [](const Value& entry) { return fold(entry.key); });
+  return found == children->end() ? nullptr : &*found;
+}
+
+Fields::Fields(const Value& map, const Names& allowed) : line_(map.line) {
+  for (const Value& entry : map.entries()) {
+    const std::string& name = allowed[choose("key", entry.key, allowed, entry.line)];
+    if (!found_.emplace(name, entry).second) reject_at(entry.line, "repeated key '{}'", name);
+  }
+}
+
+const Value* Fields::find(std::string_view name) const {
+  const auto found = found_.find(name);
+  return found == found_.end() ? nullptr : &found->second;
+}
+
+const Value& Fields::at(std::string_view name) const {
+  const Value* value = find(name);
+  if (value == nullptr) reject_at(line_, "'{}' is missing", name);
+  return *value;
+}
+
+}  // namespace opcost

@@ -1,0 +1,64 @@
+#include "graph/window.hpp"
+
+#include "graph/error.hpp"
+
+namespace opcost {
+
+Shape Window::output_shape(const Shape& input, int64_t channels, bool ceil_mode) const {
+  Shape output = {input[0], channels};
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    const int64_t size = input[axis + 2];
+    const int64_t padded = size + before[axis] + after[axis];
+    const int64_t room = padded - extent(axis) + (ceil_mode ? stride[axis] - 1 : 0);
+    if (room < 0) {
+      reject("the kernel spans {} but the input {} is only {} there with its padding", extent(axis),
+             to_string(input), padded);
+    }
+    int64_t count = room / stride[axis] + 1;
+    // Rounding up must not add a window that starts past the input.
+    if (ceil_mode && (count - 1) * stride[axis] >= size + before[axis]) --count;
+    output.push_back(count);
+  }
+  return output;
+}
+
+Attributes Window::attributes() const {
+  Shape spacing = dilation;
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    if (kernel[axis] == 1) spacing[axis] = 1;
+  }
+  Attributes result;
+  const auto put = [&](const char* name, const Shape& values, const Shape& usual) {
+    if (values != usual) result[name].assign(values.begin(), values.end());
+  };
+  put("stride", stride, Shape(rank(), 1));
+  put("dilation", spacing, Shape(rank(), 1));
+  put("padding", before, Shape(rank(), 0));
+  put("padding_after", after, before);
+  return result;
+}
+
+Window window_of(const Problem& problem, const Primitive& primitive) {
+  Window window;
+  if (is_conv(primitive.kind())) {
+    const Shape& filter = problem.tensors[conv_tensors(primitive).w].shape;
+    window.kernel.assign(filter.begin() + 2, filter.end());
+  } else {
+    window.kernel = primitive.integers("kernel", {});
+  }
+  window.stride = primitive.integers("stride", Shape(window.rank(), 1));
+  window.dilation = primitive.integers("dilation", Shape(window.rank(), 1));
+  window.before = primitive.integers("padding", Shape(window.rank(), 0));
+  window.after = primitive.integers("padding_after", window.before);
+  return window;
+}
+
+ConvTensors conv_tensors(const Primitive& primitive) {
+  const TensorIds& in = primitive.inputs;
+  const TensorId out = primitive.outputs.at(0);
+  if (primitive.kind() == Kind::conv) return {in[0], in[1], out};
+  if (primitive.kind() == Kind::conv_dgrad) return {out, in[1], in[0]};
+  return {in[1], out, in[0]};
+}
+
+}  // namespace opcost

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "graph/problem.hpp"
+
+namespace opcost {
+
+/// How a convolution or pool slides over the spatial axes. On each axis, tap `j` of output `o` reads
+/// input `o * stride - before + j * dilation`.
+struct Window {
+  Shape kernel;
+  Shape stride;
+  Shape dilation;
+  Shape before;
+  Shape after;
+
+  [[nodiscard]] size_t rank() const { return kernel.size(); }
+  [[nodiscard]] int64_t extent(size_t axis) const { return (kernel[axis] - 1) * dilation[axis] + 1; }
+  /// The output's shape for an input of batch, channels and spatial axes.
+  [[nodiscard]] Shape output_shape(const Shape& input, int64_t channels, bool ceil_mode = false) const;
+  /// All but the kernel, leaving out what has its default or no effect.
+  [[nodiscard]] Attributes attributes() const;
+};
+
+Window window_of(const Problem& problem, const Primitive& primitive);
+
+/// The input, filter and output of the forward convolution, or their gradients, for any of the three passes.
+struct ConvTensors {
+  TensorId x;
+  TensorId w;
+  TensorId y;
+};
+
+ConvTensors conv_tensors(const Primitive& primitive);
+
+}  // namespace opcost

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "tools/cli/costs.hpp"
+
+namespace opcost {
+
+/// A model's schedule, as `estimate`, `tune`, `run`, `op` and `query` all report it.
+class Estimate {
+ public:
+  Estimate(const Model& model, std::vector<Program> alternatives, Costs& costs, Cache cache);
+
+  [[nodiscard]] const Schedule& schedule() const { return schedule_; }
+  [[nodiscard]] const std::optional<Totals>& totals() const { return totals_; }
+  [[nodiscard]] Exit exit_code() const { return totals_ ? Exit::done : Exit::missing_cost; }
+
+  /// For a whole model, with its steps.
+  [[nodiscard]] Json json() const;
+  /// For a single operator.
+  [[nodiscard]] Json answer() const;
+
+  /// What the figures are of.
+  void print_heading() const;
+  void print_totals() const;
+  void print_costliest(size_t count) const;
+  /// To standard error.
+  void report_gaps() const;
+
+  /// All of the above, as JSON with the `extra` fields or as text, and the command that fills any gaps.
+  Exit report(const Options& options, const Json& extra) const;
+
+ private:
+  [[nodiscard]] Json common_fields() const;
+  [[nodiscard]] int64_t memory_bytes() const;
+
+  const Model& model_;
+  const Costs& costs_;
+  Cache cache_;
+  Schedule schedule_;
+  std::optional<Totals> totals_;
+};
+
+}  // namespace opcost

@@ -1,0 +1,88 @@
+#include "tools/cli/measure.hpp"
+
+#include <csignal>
+#include <iostream>
+
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+namespace opcost {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+volatile std::sig_atomic_t interrupted = 0;
+
+/// The first signal stops the tuning in good order. A second ends the process, which loses nothing stored.
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { interrupted = 1; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+/// One line that is rewritten on a terminal, and a line now and then in a log.
+class Progress {
+ public:
+  [[nodiscard]] double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+  void show(size_t done, size_t total) {
+    const double now = seconds();
+    if (now - shown_at_ < (terminal_ ? 0.2 : 5)) return;
+    shown_at_ = now;
+    std::string text = fmt::format("Measured {} of {} problems in {:.0f} s", done, total, now);
+    if (done > 0 && done < total) {
+      text += fmt::format(", about {:.0f} s left", now * static_cast<double>(total - done) / static_cast<double>(done));
+    }
+    clear();
+    std::cerr << text << (terminal_ ? "" : "\n");
+  }
+
+  void clear() const { std::cerr << (terminal_ ? "\r\033[K" : ""); }
+
+ private:
+  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  Clock::time_point start_ = Clock::now();
+  double shown_at_ = 0;
+};
+
+}  // namespace
+
+void Measurer::want(const std::vector<Program>& programs, Cache cache) {
+  for (const Program& program : programs) {
+    for (const size_t problem : program.used_problems()) jobs_.push_back({program.problems[problem].key, cache});
+  }
+}
+
+Costs Measurer::measure(const Options& options) {
+  TuneOptions settings{parse_enum<Effort>("--effort", options.effort), options.force};
+  WorkerProcess worker(options.worker());
+  Store store = Store::open_or_create(options.database());
+
+  Progress progress;
+  settings.on_progress = [&](size_t done, size_t total) {
+    progress.show(done, total);
+    return interrupted != 0 || progress.seconds() >= options.time_limit_s.value_or(HUGE_VAL);
+  };
+  settings.on_fault = [&](const Fault& fault) {
+    progress.clear();
+    print_message(fmt::format("{} failed on {}: {}. Going on without it.", fault.algorithm, fault.key, fault.cause));
+  };
+  catch_interrupts();
+  summary_ = tune(worker, store, jobs_, settings);
+  seconds_ = progress.seconds();
+  progress.clear();
+
+  print_message(fmt::format("Measured {} problems ({} candidates) in {:.1f} s; {} were already in {}.", summary_.measured,
+                            summary_.candidates, seconds_, summary_.known, options.database().string()));
+  if (summary_.stopped) print_message("Stopped early. What was measured is kept, and the same command goes on from there.");
+  if (!options.label.empty()) store.set_label(worker.environment(), options.label);
+  return {options, worker.environment()};
+}
+
+Json Measurer::json() const {
+  return {{"tuning", {{"measured", summary_.measured}, {"known", summary_.known}, {"candidates", summary_.candidates},
+                      {"seconds", seconds_}, {"stopped", summary_.stopped}, {"peak_gpu_bytes", summary_.peak_bytes}}}};
+}
+
+}  // namespace opcost

@@ -1,0 +1,130 @@
+#include "tools/cli/options.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include <boost/algorithm/string/replace.hpp>
+
+namespace opcost {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxSweepPoints = 10'000;
+
+fs::path program_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+/// Each `NAME=1,2,3` of an option.
+std::map<std::string, Shape> named_numbers(const std::string& option, const Names& assignments) {
+  std::map<std::string, Shape> result;
+  for (const std::string& assignment : assignments) {
+    const size_t equals = assignment.find('=');
+    if (equals == std::string::npos) reject("{} takes NAME=NUMBERS, but has '{}'", option, assignment);
+    const std::string name = assignment.substr(0, equals);
+    if (result.contains(name)) reject("{} {} is given twice", option, name);
+    for (const std::string& number : split(assignment.substr(equals + 1), ',')) {
+      result[name].push_back(Value::scalar(number, fmt::format("{} {}", option, name)).integer(0));
+    }
+  }
+  return result;
+}
+
+std::vector<Overrides> sweep(const Overrides& fixed, const Names& dims) {
+  std::vector<Overrides> points = {fixed};
+  for (const auto& [name, sizes] : named_numbers("--dim", dims)) {
+    if (points.size() * sizes.size() > kMaxSweepPoints) reject("--dim gives over {} combinations", kMaxSweepPoints);
+    for (Overrides& point : std::exchange(points, {})) {
+      for (const int64_t size : sizes) {
+        point.dims[name] = size;
+        points.push_back(point);
+      }
+    }
+  }
+  return points;
+}
+
+/// A file, or else the name of a model in the zoo.
+fs::path model_path(const std::string& argument) {
+  const fs::path in_zoo = data_folder() / (argument + ".yaml");
+  std::error_code ignored;
+  return !fs::exists(argument, ignored) && fs::path(argument) == fs::path(argument).filename() && fs::exists(in_zoo, ignored)
+             ? fs::canonical(in_zoo) : fs::path(argument);
+}
+
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::string_view("_-+=.,/:").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  return std::ranges::all_of(word, is_plain) ? word : "'" + boost::replace_all_copy(word, "'", R"('\'')") + "'";
+}
+
+}  // namespace
+
+fs::path data_folder() { return program_folder().parent_path() / "share" / "opcost"; }
+
+Overrides Options::overrides() const {
+  Overrides result{.inputs = named_numbers("--input", inputs)};
+  if (!dtype.empty()) result.precision = parse_enum<Precision>("--dtype", dtype);
+  if (!mode.empty()) result.mode = parse_enum<Mode>("--mode", mode);
+  if (!layout.empty()) result.layout = parse_enum<Layout>("--layout", layout);
+  return result;
+}
+
+std::vector<Model> Options::models() const {
+  const std::vector<Overrides> points = sweep(overrides(), dims);
+  std::vector<Model> result;
+  for (const std::string& argument : arguments) {
+    for (const Overrides& point : points) result.push_back(load_model(model_path(argument), point));
+  }
+  return result;
+}
+
+Limits Options::limits() const { return {static_cast<int64_t>(std::min<uint64_t>(workspace_limit, INT64_MAX)), deterministic}; }
+
+fs::path Options::database() const {
+  if (!db.empty()) return db;
+  if (!variable("OPCOST_DB").empty()) return variable("OPCOST_DB");
+  fs::path data = variable("XDG_DATA_HOME");
+  if (!data.is_absolute()) {
+    if (variable("HOME").empty()) reject("HOME is not set: name the database with --db or OPCOST_DB");
+    data = fs::path(variable("HOME")) / ".local" / "share";
+  }
+  return data / "opcost" / "costs.db";
+}
+
+WorkerCommand Options::worker() const {
+  if (!cudnn_folder.empty() && !fs::exists(fs::path(cudnn_folder) / "libcudnn.so.9")) {
+    reject("--cudnn: there is no libcudnn.so.9 in {}", cudnn_folder);
+  }
+  const fs::path program = program_folder() / "opcost-worker";
+  if (!fs::exists(program)) {
+    throw Error(Exit::no_gpu, "this opcost was built without CUDA, so it reads costs but cannot measure or run; "
+                              "tools/setup.sh --cuda installs CUDA and cuDNN and builds it again");
+  }
+  return {program, cudnn_folder};
+}
+
+std::string Options::tune_command(const Model& model) const {
+  Names words = {"opcost", "tune", model.file};
+  const auto add = [&](const char* option, const std::string& value) {
+    if (!value.empty()) words.insert(words.end(), {option, value});
+  };
+  for (const std::string& dim : dims) add("--dim", dim);
+  for (const std::string& input : inputs) add("--input", input);
+  add("--dtype", dtype);
+  add("--mode", mode);
+  add("--layout", layout);
+  add("--cache", cache() == Cache::warm ? "" : cache_state);
+  add("--db", db);
+  add("--cudnn", cudnn_folder);
+  std::ranges::transform(words, words.begin(), shell_word);
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+}  // namespace opcost

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "costdb/measurement.hpp"
+#include "tuner/execution.hpp"
+#include "tuner/worker_process.hpp"
+
+namespace opcost {
+
+/// The command line as it was typed, and what it means.
+struct Options {
+  Names arguments;  ///< Models, or for `op` an operator and its attributes.
+  bool json = false;
+
+  Names dims;
+  Names inputs;
+  std::string dtype;
+  std::string mode;
+  std::string layout;
+  std::string cache_state = "warm";
+
+  std::string db;
+  bool no_shipped = false;
+  std::string gpu;
+  std::string env;
+
+  uint64_t workspace_limit = INT64_MAX;
+  bool deterministic = false;
+  size_t top = 10;
+
+  std::string effort = "normal";
+  std::optional<double> time_limit_s;
+  bool force = false;
+  std::string label;
+  std::string ops_file;
+  std::string cudnn_folder;
+  RunFiles files;
+
+  /// All but the sizes, which may be a sweep.
+  [[nodiscard]] Overrides overrides() const;
+  /// Each model at each point of the sweep.
+  [[nodiscard]] std::vector<Model> models() const;
+  [[nodiscard]] Cache cache() const { return parse_enum<Cache>("--cache", cache_state); }
+  [[nodiscard]] Limits limits() const;
+  [[nodiscard]] std::filesystem::path database() const;
+  /// Throws, with the reason, in a build without CUDA.
+  [[nodiscard]] WorkerCommand worker() const;
+  /// A shell command that measures this model as these options describe it.
+  [[nodiscard]] std::string tune_command(const Model& model) const;
+};
+
+/// Where the model zoo and the shipped measurements are.
+std::filesystem::path data_folder();
+
+}  // namespace opcost

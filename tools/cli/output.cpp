@@ -1,0 +1,54 @@
+#include "tools/cli/output.hpp"
+
+#include <algorithm>
+#include <iostream>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace opcost {
+namespace {
+
+std::string printable(std::string_view text) {
+  std::string result(text);
+  std::ranges::replace_if(result, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, '?');
+  return result;
+}
+
+std::string scaled(double number, double base, const Names& units, int digits) {
+  size_t unit = 0;
+  for (; number >= base && unit + 1 < units.size(); ++unit) number /= base;
+  return fmt::format("{:.{}f}{}", number, unit == 0 ? 0 : digits, units[unit]);
+}
+
+}  // namespace
+
+void print_json(const Json& json) { std::cout << json.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n'; }
+
+void print_line(std::string_view text) { std::cout << printable(text) << '\n'; }
+
+void print_message(std::string_view text) { std::cerr << printable(text) << '\n'; }
+
+void print_table(std::string_view alignment, const std::vector<Names>& rows) {
+  std::vector<size_t> widths(alignment.size());
+  for (const Names& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column) widths[column] = std::max(widths[column], row[column].size());
+  }
+  for (const Names& row : rows) {
+    std::string line;
+    for (size_t column = 0; column < row.size(); ++column) {
+      line += fmt::format(fmt::runtime(alignment[column] == '<' ? "  {:<{}}" : "  {:>{}}"), row[column], widths[column]);
+    }
+    print_line(line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+std::string time_text(double microseconds) {
+  return microseconds < 1000 ? fmt::format("{:.1f} us", microseconds) : fmt::format("{:.3f} ms", microseconds / 1000);
+}
+
+std::string bytes_text(int64_t bytes) { return scaled(static_cast<double>(bytes), 1024, {" B", " KiB", " MiB", " GiB", " TiB"}, 1); }
+
+std::string count_text(double count) { return scaled(count, 1000, {"", " k", " M", " G", " T", " P"}, 2); }
+
+}  // namespace opcost

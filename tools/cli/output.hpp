@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "graph/text.hpp"
+
+namespace opcost {
+
+using Json = nlohmann::ordered_json;
+
+/// One line on standard output.
+void print_json(const Json& json);
+
+// Both show control characters as `?`, so that a name in a file cannot steer the terminal.
+void print_line(std::string_view text = {});
+/// To standard error.
+void print_message(std::string_view text);
+
+/// `alignment` has `<` or `>` for each column.
+void print_table(std::string_view alignment, const std::vector<Names>& rows);
+
+std::string time_text(double microseconds);
+std::string bytes_text(int64_t bytes);
+/// With a metric prefix, such as "25.6 M".
+std::string count_text(double count);
+
+}  // namespace opcost

@@ -1,0 +1,58 @@
+#include "tools/cli/query.hpp"
+
+#include <iostream>
+
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include "tools/cli/commands.hpp"
+#include "tools/cli/estimate.hpp"
+
+namespace opcost {
+
+std::optional<SingleOperator> read_operator_line(const std::string& line, const Overrides& defaults) {
+  if (line.find_first_not_of(" \t\r") == std::string::npos) return std::nullopt;
+  return read_single_operator(parse_json(line), defaults);
+}
+
+Exit print_answer(const SingleOperator& single, Costs& costs, const Options& options, const Json& extra) {
+  const Estimate estimate(single.model, single.programs(), costs, single.cache.value_or(options.cache()));
+  Json answer = estimate.answer();
+  answer["pass"] = name_of(single.pass.value_or(Pass::forward));
+  if (options.json) {
+    answer.update(extra);
+    print_json(answer);
+    return estimate.exit_code();
+  }
+  const auto text = [&](const char* field) { return answer[field].get<std::string>(); };
+  print_line(fmt::format("{} {} ({}, {}, {}, {} cache): {}", single.model.name, text("pass"), text("dtype"), text("mode"),
+                         text("layout"), text("cache"),
+                         estimate.totals() ? fmt::format("{} with {}", time_text(answer["time_us"]), text("algorithm")) : text("reason")));
+  return estimate.exit_code();
+}
+
+Exit query_command(const Options& given) {
+  // Programs read the answers unless a person is looking at them.
+  Options options = given;
+  options.json |= isatty(STDOUT_FILENO) == 0;
+  const Overrides defaults = options.overrides();
+  Costs costs(options);
+  if (!options.json) print_line(costs.description());
+
+  bool bad = false;
+  Exit code = Exit::done;
+  std::cin.tie(nullptr);
+  for (std::string line; std::getline(std::cin, line);) {
+    try {
+      if (const auto single = read_operator_line(line, defaults)) code = std::max(code, print_answer(*single, costs, options, Json::object()));
+    } catch (const Error& error) {
+      bad = true;
+      options.json ? print_json({{"error", error.what()}}) : print_line(fmt::format("error: {}", error.what()));
+    }
+    if (std::cin.rdbuf()->in_avail() <= 0) std::cout.flush();
+  }
+  if (code != Exit::done) print_message("Some costs are missing. To measure them, give the same lines to: opcost tune --ops FILE");
+  return bad ? Exit::bad_input : code;
+}
+
+}  // namespace opcost

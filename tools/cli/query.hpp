@@ -1,0 +1,13 @@
+#pragma once
+
+#include "tools/cli/costs.hpp"
+
+namespace opcost {
+
+/// None for a blank line.
+std::optional<SingleOperator> read_operator_line(const std::string& line, const Overrides& defaults);
+
+/// Prints one operator's cost on one line, as JSON with the `extra` fields or as text.
+Exit print_answer(const SingleOperator& single, Costs& costs, const Options& options, const Json& extra);
+
+}  // namespace opcost

@@ -1,0 +1,14 @@
+add_library(opcost_tuner STATIC
+  algorithm.cpp channel.cpp execution.cpp field.cpp protocol.cpp race.cpp search.cpp tensor_file.cpp
+  thread_pool.cpp tune.cpp verification.cpp watch.cpp worker.cpp worker_process.cpp
+  kernels/pool_source.cpp kernels/source.cpp kernels/space.cpp kernels/variant.cpp)
+embed_text(opcost_tuner kRandom ${PROJECT_SOURCE_DIR}/graph/random.cuh)
+embed_text(opcost_tuner kElements kernels/elements.cuh)
+embed_text(opcost_tuner kBlock kernels/block.cuh)
+target_link_libraries(opcost_tuner
+  PUBLIC opcost_costdb Threads::Threads
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+
+if(TARGET opcost::cuda)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,129 @@
+#include "tuner/cuda/backend.hpp"
+
+#include <array>
+#include <future>
+
+#include <dlfcn.h>
+
+#include "graph/error.hpp"
+#include "tuner/cuda/bench.hpp"
+#include "tuner/cuda/libraries.hpp"
+
+namespace opcost {
+namespace {
+
+/// Raise this with any change that makes the same candidate measure differently.
+constexpr int kMethodVersion = 1;
+
+int attribute(cudaDeviceAttr name) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, name, 0));
+  return value;
+}
+
+int architecture() { return 10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor); }
+
+void require_gpu() {
+  int supported = 0;
+  cudaDriverGetVersion(&supported);
+  if (supported == 0) throw Error(Exit::no_gpu, "no NVIDIA driver was found");
+  if (supported < CUDART_VERSION / 1000 * 1000) {
+    throw Error(Exit::no_gpu, fmt::format("the NVIDIA driver supports CUDA {}, but CUDA {} is needed: upgrade the driver",
+                                          supported / 1000, CUDART_VERSION / 1000));
+  }
+  if (const cudaError_t status = cudaSetDevice(0); status != cudaSuccess) throw Error(Exit::no_gpu, cudaGetErrorString(status));
+}
+
+/// NVML comes with the driver, and CUDA itself tells only which CUDA version the driver supports.
+std::string driver_version() {
+  void* nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+  if (nvml == nullptr) throw Error(Exit::no_gpu, "the driver's libnvidia-ml.so.1 was not found");
+  const auto start = reinterpret_cast<int (*)()>(dlsym(nvml, "nvmlInit_v2"));
+  const auto read = reinterpret_cast<int (*)(char*, unsigned)>(dlsym(nvml, "nvmlSystemGetDriverVersion"));
+  std::array<char, 80> version{};
+  if (start() != 0 || read(version.data(), version.size()) != 0) throw Error(Exit::no_gpu, "NVML cannot read the driver's version");
+  return version.data();
+}
+
+Environment read_environment() {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, 0));
+  // NVRTC's version, since it compiles our kernels and cuDNN's.
+  int major = 0;
+  int minor = 0;
+  check(nvrtcVersion(&major, &minor));
+  return {.gpu = properties.name,
+          .sm_count = properties.multiProcessorCount,
+          .memory_bytes = static_cast<int64_t>(properties.totalGlobalMem),
+          .driver = driver_version(),
+          .cuda = fmt::format("{}.{}", major, minor),
+          .cudnn = cudnn_version(),
+          .cublas = cublas_version(),
+          .method = kMethodVersion};
+}
+
+/// Peak FLOPs that one multiprocessor does in a cycle.
+double flops_per_cycle(int architecture, const std::string& dtype) {
+  const std::map<int, double> data_centre_fp16 = {{80, 2048}, {90, 4096}, {100, 8192}, {103, 8192}};
+  const double fp16 = data_centre_fp16.contains(architecture) ? data_centre_fp16.at(architecture) : 1024;
+  if (dtype == "fp32") return architecture <= 80 ? 128 : 256;
+  return dtype == "tf32" ? fp16 / 2 : fp16;
+}
+
+class CudaBackend : public Backend {
+ public:
+  CudaBackend() {
+    // Each of these loads libraries for up to a second, which is better done side by side, and before timing.
+    auto environment = std::async(std::launch::async, read_environment);
+    auto cublas = std::async(std::launch::async, start_cublas);
+    auto rig = std::async(std::launch::async, [&] { return std::make_unique<Rig>(architecture_, sm_count_, attribute(cudaDevAttrL2CacheSize)); });
+    cudnn_ = start_cudnn();
+    const auto library = cudnn_library(cudnn_, parse_key("conv fp16[1,8,8,8]nhwc fp16[8,8,3,3]nhwc -> fp16[1,8,6,6]nhwc"));
+    if (!library || library->list(Reach::suggested).empty()) {
+      throw Error(Exit::no_gpu, fmt::format("cuDNN {} has no engines for this GPU, or parts of it are missing", cudnn_version()));
+    }
+    environment_ = environment.get();
+    cublas_ = cublas.get();
+    rig_ = rig.get();
+  }
+
+  [[nodiscard]] Environment environment() const override { return environment_; }
+  [[nodiscard]] int64_t peak_bytes() const override { return rig_->peak_bytes; }
+
+  [[nodiscard]] double floor_us(const Problem& problem) const override {
+    const double arithmetic_us = problem.flops() / (flops_per_cycle(architecture_, problem.dtype_name()) * sm_count_ * cycles_per_us_);
+    return rig_->harness.launch_us() + std::max(arithmetic_us, static_cast<double>(problem.bytes()) / bytes_per_us_);
+  }
+
+  std::vector<std::shared_ptr<Library>> libraries(const Problem& problem) override {
+    std::vector found = {cudnn_library(cudnn_, problem), cublas_library(cublas_, problem), own_library(architecture_, sm_count_, problem)};
+    std::erase(found, nullptr);
+    return found;
+  }
+
+  std::unique_ptr<Bench> bench(const Problem& problem, Cache cache) override { return open_bench(*rig_, problem, cache); }
+
+  RunReport execute(const Execution& execution, const std::vector<std::shared_ptr<Plan>>& plans) override {
+    return execute_graph(*rig_, execution, plans);
+  }
+
+ private:
+  int architecture_ = architecture();
+  int sm_count_ = attribute(cudaDevAttrMultiProcessorCount);
+  double cycles_per_us_ = attribute(cudaDevAttrClockRate) / 1e3;
+  /// Two transfers a cycle.
+  double bytes_per_us_ = 2 * (attribute(cudaDevAttrMemoryClockRate) / 1e3) * (attribute(cudaDevAttrGlobalMemoryBusWidth) / 8.0);
+  Environment environment_;
+  std::shared_ptr<Cudnn> cudnn_;
+  std::shared_ptr<CublasLt> cublas_;
+  std::unique_ptr<Rig> rig_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> start_cuda_backend() {
+  require_gpu();
+  return std::make_unique<CudaBackend>();
+}
+
+}  // namespace opcost

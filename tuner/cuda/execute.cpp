@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <cmath>
+
+#include "graph/error.hpp"
+#include "tuner/cuda/bench.hpp"
+#include "tuner/race.hpp"
+#include "tuner/tensor_file.hpp"
+
+namespace opcost {
+namespace {
+
+constexpr double kWarmUpUs = 100'000;
+constexpr double kSampleUs = 10'000;
+constexpr double kTimingUs = 3'000'000;
+constexpr size_t kSamples = 21;
+
+void load_sources(const Harness& harness, char* memory, const Execution& execution) {
+  TensorFiles files;
+  uint64_t seed = 0;
+  for (const Execution::Port& source : execution.sources) {
+    if (source.file.empty()) {
+      harness.fill(memory + source.offset, source.type, source.range, seed++);
+    } else {
+      const HostTensor tensor = files.at(source.file).read(source.name, source.type);
+      harness.stream().upload(memory + source.offset, tensor.data.data(), tensor.data.size());
+    }
+  }
+}
+
+void save_results(const Harness& harness, const char* memory, const Execution& execution) {
+  std::map<std::string, HostTensor> tensors;
+  for (const Execution::Port& result : execution.results) {
+    HostTensor& tensor = tensors[result.name] = {result.type, std::vector<char>(result.type.bytes())};
+    harness.stream().download(tensor.data.data(), memory + result.offset, tensor.data.size());
+  }
+  write_tensor_file(execution.results_file, tensors);
+}
+
+/// Memory was poisoned, so a step that read what no step had written shows here too.
+Names results_not_finite(const Harness& harness, char* memory, const Execution& execution) {
+  Names faults;
+  for (const Execution::Port& result : execution.results) {
+    harness.forget_findings();
+    harness.count_bad(memory + result.offset, result.type);
+    if (const uint64_t bad = harness.findings().bad_elements; bad > 0) {
+      faults.push_back(fmt::format("{} elements of '{}' are not finite", bad, result.name));
+    }
+  }
+  return faults;
+}
+
+std::vector<double> sample_steps(const Stream& stream, const Replay& step) {
+  const Stopwatch stopwatch;
+  const auto time_us = [&](double replays) {
+    // One more ahead of the stopwatch keeps the GPU busy while the others are submitted.
+    step.launch(stream);
+    stopwatch.time(stream, [&] {
+      for (int i = 0; i < replays; ++i) step.launch(stream);
+    });
+    stream.wait();
+    return stopwatch.elapsed_us() / replays;
+  };
+  const double rough_us = time_us(std::ceil(kWarmUpUs / std::max(time_us(1), 10.0)));
+  std::vector<double> samples;
+  do {
+    samples.push_back(time_us(std::ceil(kSampleUs / std::max(rough_us, 10.0))));
+  } while (samples.size() < kSamples && rough_us * static_cast<double>(samples.size()) < kTimingUs);
+  return samples;
+}
+
+}  // namespace
+
+RunReport execute_graph(Rig& rig, const Execution& execution, const std::vector<std::shared_ptr<Plan>>& plans) {
+  const std::lock_guard lock(rig.mutex);
+  Harness& harness = rig.harness;
+  int64_t workspace_bytes = 0;
+  for (const auto& plan : plans) workspace_bytes = std::max(workspace_bytes, plan->workspace_bytes());
+  rig.workspace.release();
+  rig.tensors.reserve(execution.bytes + workspace_bytes);
+  char* const memory = rig.tensors.data();
+  harness.poison(memory, execution.bytes);
+  load_sources(harness, memory, execution);
+
+  const Replay step(harness.stream(), [&] {
+    for (const Execution::Launch& launch : execution.launches) {
+      std::vector<void*> pointers;
+      for (const int64_t offset : launch.offsets) pointers.push_back(memory + offset);
+      plans[launch.choice]->launch(pointers, memory + execution.bytes, harness.stream().get());
+    }
+  });
+  step.launch(harness.stream());
+  RunReport report{.faults = results_not_finite(harness, memory, execution)};
+  if (!execution.results_file.empty()) save_results(harness, memory, execution);
+
+  const std::vector<double> samples = sample_steps(harness.stream(), step);
+  // Any of three looks will do: a desktop's compositor may take one short turn.
+  if (!harness.undisturbed() && !harness.undisturbed() && !harness.undisturbed()) throw Error(Exit::no_gpu, kGpuDisturbed);
+  report.run_us = median(samples);
+  report.spread_us = spread(samples);
+  return report;
+}
+
+}  // namespace opcost

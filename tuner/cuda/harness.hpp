@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "graph/tensor.hpp"
+#include "tuner/cuda/module.hpp"
+
+namespace opcost {
+
+/// A stream, with the kernels that set up, check and time work on it.
+class Harness {
+ public:
+  Harness(int architecture, int sm_count);
+  static std::string source();
+
+  [[nodiscard]] const Stream& stream() const { return stream_; }
+
+  /// With the values of random_element().
+  void fill(void* data, const TensorType& type, Range range, uint64_t seed) const;
+  void poison(void* data, int64_t bytes) const;
+  [[nodiscard]] std::vector<double> gather(void* data, DType dtype, std::span<const int64_t> offsets);
+
+  /// What the checks since forget_findings() have found.
+  struct Findings {
+    uint64_t bad_elements;
+    uint64_t unpoisoned_bytes;
+    uint64_t checksum;
+  };
+  [[nodiscard]] Findings findings() const;
+  void forget_findings() const;
+  void count_bad(void* data, const TensorType& type) const;
+  void count_unpoisoned(const void* data, int64_t bytes) const;
+  /// Over a multiple of 16 bytes.
+  void checksum(const void* data, int64_t bytes) const;
+
+  /// A replay that times `enqueue`, after an untimed `prepare`.
+  [[nodiscard]] Replay timed(const std::function<void()>& enqueue, const std::function<void()>& prepare = {}) const;
+  /// Runs one, and gives its time without the stopwatch's own.
+  [[nodiscard]] double run_us(const Replay& timed_replay) const;
+  /// The least that a kernel adds to a graph's time.
+  [[nodiscard]] double launch_us() const { return launch_us_; }
+
+  /// Whether the GPU is ours alone, and not far below the fastest that it has been seen to run.
+  bool undisturbed();
+
+ private:
+  template <class... Args>
+  void launch(const char* kernel, int64_t work, Args... args) const;
+  void calibrate();
+
+  Stream stream_;
+  Stopwatch stopwatch_;
+  Module module_;
+  int sm_count_;
+  DeviceBuffer findings_;
+  DeviceBuffer scratch_;
+  double stopwatch_us_ = 0;
+  double launch_us_ = 0;
+  uint64_t fastest_megahertz_ = 0;
+};
+
+}  // namespace opcost

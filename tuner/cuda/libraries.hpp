@@ -1,0 +1,27 @@
+// The three sources of candidates. Each gives null for a problem that it has no way to express.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "tuner/backend.hpp"
+
+namespace opcost {
+
+class Cudnn;
+class CublasLt;
+
+/// For the current GPU.
+std::shared_ptr<Cudnn> start_cudnn();
+/// For a GPU that is only described, in cuDNN's JSON. It lists engines and builds plans, but launches nothing.
+std::shared_ptr<Cudnn> describe_cudnn(const std::string& device_json);
+std::shared_ptr<Library> cudnn_library(const std::shared_ptr<Cudnn>& cudnn, const Problem& problem);
+std::string cudnn_version();
+
+std::shared_ptr<CublasLt> start_cublas();
+std::shared_ptr<Library> cublas_library(const std::shared_ptr<CublasLt>& cublas, const Problem& problem);
+std::string cublas_version();
+
+std::shared_ptr<Library> own_library(int architecture, int sm_count, const Problem& problem);
+
+}  // namespace opcost

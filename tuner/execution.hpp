@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "costdb/schedule.hpp"
+
+namespace opcost {
+
+/// A schedule with every tensor given its place: all that the GPU side needs to run it.
+struct Execution {
+  struct Choice {
+    std::string key;
+    std::string algorithm;
+  };
+  struct Launch {
+    size_t choice = 0;
+    std::vector<int64_t> offsets;  ///< Into the one allocation, for each of the problem's tensors.
+  };
+  struct Port {
+    std::string name;
+    TensorType type;
+    int64_t offset = 0;
+    std::string file;  ///< Where a source's values are. If empty, they are drawn from `range`.
+    Range range;
+  };
+
+  std::vector<Choice> choices;
+  std::vector<Launch> launches;
+  std::vector<Port> sources;
+  std::vector<Port> results;
+  int64_t bytes = 0;
+  std::string results_file;
+};
+
+struct RunReport {
+  double run_us = 0;
+  double spread_us = 0;
+  Names faults;  ///< Empty if every check passed.
+};
+
+/// Safetensors files; each may be left empty.
+struct RunFiles {
+  std::string inputs;
+  std::string weights;
+  std::string results;
+};
+
+/// Rejects a file that lacks one of the program's tensors or has it in another shape.
+std::vector<Execution::Port> bind_sources(const Program& program, const RunFiles& files);
+/// For a schedule without gaps.
+Execution plan_execution(const Schedule& schedule, const RunFiles& files);
+
+}  // namespace opcost

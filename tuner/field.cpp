@@ -1,0 +1,180 @@
+#include "tuner/field.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <thread>
+
+#include "tuner/watch.hpp"
+
+namespace opcost {
+namespace {
+
+constexpr int kMostAttempts = 10;
+
+/// The input elements that the reference may read for one problem.
+int64_t reference_budget(Effort effort) { return effort == Effort::quick ? 2'000'000 : 16'000'000; }
+
+/// Runs `work` as one candidate's doing: if it breaks the GPU or hangs, the worker ends with that Fault.
+template <class Work>
+auto watched(const std::string& key, const Entry& entry, std::chrono::duration<double> limit, Work work) {
+  const Watch watch(key, entry.candidate.algorithm.text(), limit);
+  try {
+    return work();
+  } catch (const Breakdown& error) {
+    watch.blame(error.what());
+  }
+}
+
+}  // namespace
+
+Field::Field(Workshop& workshop, Job job, const Problem& problem, Effort effort)
+    : workshop_(workshop),
+      job_(std::move(job)),
+      problem_(problem),
+      effort_(effort),
+      launch_limit_(workshop.patience.launch + std::chrono::duration<double, std::milli>(workshop.backend.floor_us(problem))) {}
+
+void Field::fail(const std::string& algorithm, const std::string& cause, double error) {
+  tried_.insert(algorithm);
+  state_.failures.push_back({.algorithm = algorithm, .failure = cause, .error = error});
+}
+
+bool Field::build(std::vector<Entry>& entries) {
+  std::vector<std::future<std::shared_ptr<Plan>>> plans;
+  for (const Entry& entry : entries) {
+    // By value: after a stop, a compiler may still be at work when this search has returned.
+    auto work = [entry, key = job_.key, &workshop = workshop_]() -> std::shared_ptr<Plan> {
+      if (workshop.stopping) return nullptr;
+      const Watch watch(key, entry.candidate.algorithm.text(), workshop.patience.build);
+      return entry.library->build(entry.candidate.algorithm);
+    };
+    const bool instant = entry.candidate.build_cost == BuildCost::precompiled;
+    plans.push_back(instant ? std::async(std::launch::deferred, work) : workshop_.compilers.submit(work));
+  }
+  if (expectation_.empty()) expectation_ = expect(problem_, reference_budget(effort_));
+  for (size_t i = 0; i < entries.size(); ++i) {
+    while (plans[i].wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout) {
+      if (workshop_.stopping) return false;
+    }
+    try {
+      entries[i].plan = plans[i].get();
+    } catch (const std::runtime_error& refusal) {
+      // A Breakdown here is another thread's doing, and ends the worker before this field gets the GPU.
+      fail(entries[i].candidate.algorithm.text(), refusal.what());
+    }
+  }
+  std::erase_if(entries, [](const Entry& entry) { return !entry.plan; });
+  return !workshop_.stopping;
+}
+
+void Field::try_out(Bench& bench, Entry entry) {
+  const std::string algorithm = entry.candidate.algorithm.text();
+  try {
+    const Trial trial = watched(job_.key, entry, launch_limit_, [&] { return bench.try_out(*entry.plan, expectation_); });
+    const bool first_pick = entry.candidate.by_default && !std::exchange(state_.first_pick_known, true);
+    const Verdict verdict = judge(expectation_, trial);
+    if (!verdict.failure.empty()) return fail(algorithm, verdict.failure, verdict.error);
+    entry.error = verdict.error;
+    state_.entrants.push_back({.trial_us = trial.time_us,
+                               .workspace_bytes = entry.plan->workspace_bytes(),
+                               .deterministic = Measurement{.notes = entry.candidate.notes}.deterministic(),
+                               .always_sampled = first_pick});
+    state_.entries.push_back(std::move(entry));
+  } catch (const Refusal& refusal) {
+    fail(algorithm, refusal.what());
+  }
+}
+
+void Field::race(Bench& bench, const Care& care) {
+  for (auto turn = due(state_.entrants, care); !turn.empty(); turn = due(state_.entrants, care)) {
+    for (const size_t i : turn) {
+      Entrant& entrant = state_.entrants[i];
+      const Entry& entry = state_.entries[i];
+      const int launches = launches_for(entrant.trial_us, care);
+      entrant.samples.push_back(watched(job_.key, entry, launch_limit_, [&] { return bench.sample(*entry.plan, launches); }));
+    }
+  }
+}
+
+void Field::on_quiet_bench(const std::function<void(Bench&)>& work) {
+  const State before = state_;
+  const std::unique_ptr<Bench> bench = workshop_.backend.bench(problem_, job_.cache);
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    work(*bench);
+    if (bench->undisturbed()) return;
+    state_ = before;
+    std::this_thread::sleep_for(workshop_.patience.quiet);
+  }
+  workshop_.stopping = true;
+  throw Error(Exit::no_gpu, kGpuDisturbed);
+}
+
+bool Field::enter(std::vector<Entry> entries, const Care& care) {
+  std::erase_if(entries, [&](const Entry& entry) { return !tried_.insert(entry.candidate.algorithm.text()).second; });
+  if (entries.empty()) return true;
+  if (!build(entries)) return false;
+  bool whole = true;
+  on_quiet_bench([&](Bench& bench) {
+    for (const Entry& entry : entries) {
+      whole = !workshop_.stopping;
+      if (!whole) break;
+      try_out(bench, entry);
+    }
+    race(bench, care);
+  });
+  return whole;
+}
+
+void Field::run_final(const Care& care) {
+  on_quiet_bench([&](Bench& bench) {
+    const std::vector<bool> lost = beaten(state_.entrants);
+    for (size_t i = 0; i < lost.size(); ++i) {
+      Entrant& entrant = state_.entrants[i];
+      if (lost[i] && !entrant.always_sampled) continue;
+      entrant.trial_us = entrant.time_us();
+      entrant.samples.clear();
+    }
+    race(bench, care);
+  });
+}
+
+double Field::best_us() const {
+  double best = HUGE_VAL;
+  for (const Entrant& entrant : state_.entrants) best = std::min(best, entrant.time_us());
+  return best;
+}
+
+std::vector<Entry> Field::leaders(double factor) const {
+  std::multimap<double, const Entry*> by_time;
+  for (size_t i = 0; i < state_.entries.size(); ++i) by_time.emplace(state_.entrants[i].time_us(), &state_.entries[i]);
+  std::set<std::string> engines;
+  std::vector<Entry> found;
+  for (const auto& [time_us, entry] : by_time) {
+    if (time_us > factor * by_time.begin()->first) break;
+    // Each variant of our kernels has its own name, but they are one engine.
+    const Algorithm& algorithm = entry->candidate.algorithm;
+    const bool ours = entry->candidate.build_cost == BuildCost::light;
+    if (engines.insert(algorithm.library + (ours ? "" : algorithm.engine)).second) found.push_back(*entry);
+  }
+  return found;
+}
+
+std::vector<Measurement> Field::measurements() const {
+  std::vector<Measurement> all = state_.failures;
+  for (size_t i = 0; i < state_.entries.size(); ++i) {
+    const Entry& entry = state_.entries[i];
+    const Entrant& entrant = state_.entrants[i];
+    all.push_back({.algorithm = entry.candidate.algorithm.text(),
+                   .time_us = entrant.time_us(),
+                   .spread_us = spread(entrant.samples),
+                   .samples = std::max(1, static_cast<int>(entrant.samples.size())),
+                   .workspace_bytes = entrant.workspace_bytes,
+                   .error = entry.error,
+                   .notes = entry.candidate.notes,
+                   .first_pick = entrant.always_sampled});
+  }
+  return all;
+}
+
+}  // namespace opcost

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tuner/race.hpp"
+#include "tuner/search.hpp"
+
+namespace opcost {
+
+/// A candidate with the library that it is from, and its plan once it has one.
+struct Entry {
+  std::shared_ptr<Library> library;
+  Candidate candidate;
+  std::shared_ptr<Plan> plan;
+  double error = 0;
+};
+
+/// The candidates of one problem that have been tried: those in the race, and those that failed.
+class Field {
+ public:
+  Field(Workshop& workshop, Job job, const Problem& problem, Effort effort);
+
+  /// Builds, verifies and races the entries that are new. False if a stop cut it short.
+  bool enter(std::vector<Entry> entries, const Care& care);
+  /// Times everything that could win afresh, so that no time owes its place to having been lucky.
+  void run_final(const Care& care);
+  void fail(const std::string& algorithm, const std::string& cause, double error = 0);
+
+  [[nodiscard]] bool has_tried(const std::string& algorithm) const { return tried_.contains(algorithm); }
+  /// Infinite while nothing has run correctly.
+  [[nodiscard]] double best_us() const;
+  /// The fastest entry of each engine that is within `factor` of the best, fastest first.
+  [[nodiscard]] std::vector<Entry> leaders(double factor) const;
+  [[nodiscard]] std::vector<Measurement> measurements() const;
+
+ private:
+  bool build(std::vector<Entry>& entries);
+  void try_out(Bench& bench, Entry entry);
+  void race(Bench& bench, const Care& care);
+  /// Runs `work` on the bench, and again from the same state for as long as the GPU was disturbed.
+  void on_quiet_bench(const std::function<void(Bench&)>& work);
+
+  Workshop& workshop_;
+  Job job_;
+  const Problem& problem_;
+  Effort effort_;
+  std::chrono::duration<double> launch_limit_;
+  Expectation expectation_;
+  std::set<std::string> tried_;
+
+  struct State {
+    std::vector<Entry> entries;
+    std::vector<Entrant> entrants;  ///< In step with `entries`.
+    std::vector<Measurement> failures;
+    bool first_pick_known = false;
+  } state_;
+};
+
+}  // namespace opcost

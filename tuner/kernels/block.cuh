@@ -1,0 +1,160 @@
+// What a generated kernel is made of. The generator first defines Index, kLanes, kThreads, kAcross, kTiles and
+// kInnerIsKept; space.hpp and variant.hpp explain them.
+
+#define EACH_LANE _Pragma("unroll") for (int lane = 0; lane < kLanes; ++lane)
+
+constexpr int kAlong = kThreads / kAcross;
+
+/// The elements that a thread takes at once, as they lie in memory.
+template <class T>
+struct alignas(sizeof(T) * kLanes < 16 ? sizeof(T) * kLanes : 16) Pack {
+  T at[kLanes];
+};
+using Lanes = Pack<float>;
+
+Lanes splat(float value) {
+  Lanes result;
+  EACH_LANE result.at[lane] = value;
+  return result;
+}
+
+template <class T>
+Lanes widen(const Pack<T>& pack) {
+  Lanes result;
+  EACH_LANE result.at[lane] = to_float(pack.at[lane]);
+  return result;
+}
+
+/// Whole words, because the compiler would move an array of 16-bit elements one at a time.
+template <int kBytes> struct Words { uint4 at[kBytes / 16]; };
+template <> struct Words<8> { uint2 at; };
+template <> struct Words<4> { unsigned at; };
+template <> struct Words<2> { unsigned short at; };
+template <> struct Words<1> { unsigned char at; };
+
+/// `kStride` is the tensor's stride along the inner axis.
+template <long long kStride, class T>
+Pack<T> load(const T* from) {
+  Pack<T> pack;
+  if constexpr (kStride == 1) {
+    const auto words = *reinterpret_cast<const Words<sizeof pack>*>(from);
+    memcpy(&pack, &words, sizeof pack);
+  } else {
+    EACH_LANE pack.at[lane] = from[lane * kStride];
+  }
+  return pack;
+}
+
+template <long long kStride, class T>
+void store(T* to, const Lanes& values) {
+  Pack<T> pack;
+  EACH_LANE assign(pack.at[lane], values.at[lane]);
+  if constexpr (kStride == 1) {
+    Words<sizeof pack> words;
+    memcpy(&words, &pack, sizeof pack);
+    *reinterpret_cast<Words<sizeof pack>*>(to) = words;
+  } else {
+    EACH_LANE to[lane * kStride] = pack.at[lane];
+  }
+}
+
+// Neighbouring threads take neighbouring memory, whether that is along the kept axes or the looped ones.
+int across() { return kInnerIsKept ? threadIdx.x % kAcross : threadIdx.x / kAlong; }
+int along() { return kInnerIsKept ? threadIdx.x / kAcross : threadIdx.x % kAlong; }
+unsigned tile() { return blockIdx.x % kTiles; }
+unsigned split() { return blockIdx.x / kTiles; }
+unsigned splits() { return gridDim.x / kTiles; }
+
+struct Sum {
+  static float start() { return 0; }
+  static float of(float a, float b) { return a + b; }
+};
+
+struct Max {
+  static float start() { return __int_as_float(0xff800000); }
+  static float of(float a, float b) { return fmaxf(a, b); }
+};
+
+/// The lanes that hold different results. On a looped inner axis all of them are parts of one.
+constexpr int kResults = kInnerIsKept ? kLanes : 1;
+constexpr int kColumns = kAcross * kResults;
+
+__shared__ float parts[kThreads * kResults];
+
+/// Combines the values of the threads that share a loop, and gives each of them the result.
+template <class Op>
+void combine_threads(Lanes& values) {
+  constexpr int kFirstMask = kInnerIsKept ? kAcross : 1;
+  constexpr int kInWarp = kFirstMask >= 32 ? 1 : (32 / kFirstMask < kAlong ? 32 / kFirstMask : kAlong);
+  constexpr int kGroups = kAlong / kInWarp;
+#pragma unroll
+  for (int i = 0; i < kResults; ++i) {
+#pragma unroll
+    for (int mask = kFirstMask; mask < kFirstMask * kInWarp; mask *= 2) {
+      values.at[i] = Op::of(values.at[i], __shfl_xor_sync(~0U, values.at[i], mask));
+    }
+  }
+  if constexpr (kGroups > 1) {
+    __syncthreads();
+    if (along() % kInWarp == 0) {
+#pragma unroll
+      for (int i = 0; i < kResults; ++i) parts[along() / kInWarp * kColumns + i * kAcross + across()] = values.at[i];
+    }
+    __syncthreads();
+    for (int column = threadIdx.x; column < kColumns; column += kThreads) {
+      float total = parts[column];
+#pragma unroll
+      for (int group = 1; group < kGroups; ++group) total = Op::of(total, parts[group * kColumns + column]);
+      parts[column] = total;
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kResults; ++i) values.at[i] = parts[i * kAcross + across()];
+  }
+  EACH_LANE values.at[lane] = values.at[lane % kResults];
+}
+
+template <class Op>
+void combine_block(Lanes& values) {
+#pragma unroll
+  for (int lane = kResults; lane < kLanes; ++lane) values.at[0] = Op::of(values.at[0], values.at[lane]);
+  combine_threads<Op>(values);
+}
+
+/// Where the blocks of this tile leave their parts of reduction number `reduction`.
+float* shared_parts(float* workspace, int reduction) {
+  return workspace + (static_cast<long long>(reduction) * kTiles + tile()) * splits() * kColumns + across() * kResults;
+}
+
+void publish(const Lanes& values, float* to) {
+  if (along() != 0) return;
+#pragma unroll
+  for (int i = 0; i < kResults; ++i) to[split() * kColumns + i] = values.at[i];
+}
+
+/// Counts up for ever, so that it needs no clearing between launches. Tiles are only split while they are few.
+__device__ unsigned long long arrivals[kTiles < 4096 ? kTiles : 4096];
+
+/// Waits for the other blocks of this tile, which a cooperative launch guarantees to be running.
+void await_splits() {
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    const unsigned long long all_here = (atomicAdd(&arrivals[tile()], 1) / splits() + 1) * splits();
+    while (*static_cast<volatile unsigned long long*>(&arrivals[tile()]) < all_here) {
+    }
+    __threadfence();
+  }
+  __syncthreads();
+}
+
+/// Every block sums all the parts in the same order, so the result is deterministic.
+template <class Op>
+void collect(Lanes& values, const float* from) {
+  values = splat(Op::start());
+  for (unsigned part = along(); part < splits(); part += kAlong) {
+#pragma unroll
+    for (int i = 0; i < kResults; ++i) values.at[i] = Op::of(values.at[i], __ldcg(from + part * kColumns + i));
+  }
+  combine_threads<Op>(values);
+}

@@ -1,0 +1,52 @@
+// The messages between opcost and its worker: one JSON line each.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "costdb/measurement.hpp"
+#include "graph/error.hpp"
+#include "tuner/execution.hpp"
+
+namespace opcost {
+
+/// A candidate, or a whole library's listing, that took a worker down.
+struct Fault {
+  std::string key;
+  std::string algorithm;
+  std::string cause;
+};
+
+struct Job {
+  std::string key;
+  Cache cache = Cache::warm;
+};
+
+struct TuneRequest {
+  Effort effort = Effort::normal;
+  std::vector<Job> jobs;
+  std::vector<Fault> faults;  ///< Recorded as failures, and not tried again.
+};
+
+/// Finish with what has been measured.
+struct Stop {};
+
+struct TuneDone {
+  int64_t peak_bytes = 0;
+};
+
+struct Failure {
+  Exit code = Exit::no_gpu;
+  std::string message;
+};
+
+/// A worker first sends its Environment. It answers a TuneRequest with Tunings and TuneDone, and an Execution
+/// with a RunReport. A Fault or Failure is its last word.
+using Message = std::variant<Environment, TuneRequest, Stop, Tuning, TuneDone, Execution, RunReport, Fault, Failure>;
+
+/// Ends in a line break.
+std::string to_line(const Message& message);
+Message parse_message(const std::string& line);
+
+}  // namespace opcost

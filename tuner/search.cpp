@@ -1,0 +1,129 @@
+// Which candidates are worth trying at each effort, and in what order.
+
+#include "tuner/search.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tuner/field.hpp"
+#include "tuner/watch.hpp"
+
+namespace opcost {
+namespace {
+
+/// A time of more than this many rooflines makes a quick search compile.
+constexpr double kFarFromRoofline = 8;
+constexpr size_t kQuickCompiles = 2;
+
+/// How far the leaders' knobs are followed.
+struct Climb {
+  int rounds;
+  size_t leaders;
+  double within;  ///< A leader is no slower than this times the best.
+  size_t heavy_neighbours;
+};
+
+Climb climb_for(Effort effort) { return effort == Effort::full ? Climb{8, 6, 2.0, 48} : Climb{4, 3, 1.3, 8}; }
+
+bool is_heavy(const Entry& entry) { return entry.candidate.build_cost == BuildCost::heavy; }
+
+/// Drops the heavy entries after the first `count`.
+std::vector<Entry> with_few_heavy(std::vector<Entry> entries, size_t count) {
+  size_t seen = 0;
+  std::erase_if(entries, [&](const Entry& entry) { return is_heavy(entry) && ++seen > count; });
+  return entries;
+}
+
+class Search {
+ public:
+  Search(Workshop& workshop, const Job& job, Effort effort, const std::vector<Fault>& faults)
+      : workshop_(workshop), job_(job), effort_(effort), problem_(parse_key(job.key)), field_(workshop, job, problem_, effort) {
+    for (const Fault& fault : faults) {
+      if (fault.key == job.key && !field_.has_tried(fault.algorithm)) field_.fail(fault.algorithm, fault.cause);
+    }
+  }
+
+  std::optional<Tuning> run() {
+    // Asking for the bench first spares a problem that does not fit all further work.
+    if (problem_.bytes() > workshop_.backend.environment().memory_bytes / 2) workshop_.backend.bench(problem_, job_.cache);
+    libraries_ = workshop_.backend.libraries(problem_);
+    const std::vector<Entry> suggested = list(Reach::suggested);
+    if (!search_quickly(suggested)) return std::nullopt;
+    const bool deep = effort_ != Effort::quick && search_deeply(suggested);
+    if (deep) field_.run_final(care_for(effort_));
+    return Tuning{job_.key, job_.cache, deep ? effort_ : Effort::quick, {}, field_.measurements()};
+  }
+
+ private:
+  bool search_quickly(std::vector<Entry> suggested) {
+    // Where the first pick needs compiling, no later candidate may pass for it.
+    const auto first = std::ranges::find_if(suggested, [](const Entry& entry) { return entry.candidate.by_default; });
+    if (first != suggested.end() && is_heavy(*first)) {
+      for (auto later = first + 1; later != suggested.end(); ++later) later->candidate.by_default = false;
+    }
+    if (!enter(with_few_heavy(suggested, 0))) return false;
+    const bool far = field_.best_us() > kFarFromRoofline * workshop_.backend.floor_us(problem_);
+    if (far && !enter(with_few_heavy(suggested, kQuickCompiles))) return false;
+    return std::isfinite(field_.best_us()) || (enter(suggested) && enter(list(Reach::rest)));
+  }
+
+  bool search_deeply(std::vector<Entry> candidates) {
+    std::ranges::move(list(Reach::rest), std::back_inserter(candidates));
+    if (!enter(std::move(candidates))) return false;
+    const Climb climb = climb_for(effort_);
+    for (int round = 0; round < climb.rounds; ++round) {
+      const double before_us = field_.best_us();
+      if (!enter(neighbours_of_leaders(climb))) return false;
+      if (field_.best_us() > 0.99 * before_us) break;
+    }
+    return true;
+  }
+
+  std::vector<Entry> neighbours_of_leaders(const Climb& climb) {
+    std::vector<Entry> leaders = field_.leaders(climb.within);
+    leaders.resize(std::min(leaders.size(), climb.leaders));
+    std::vector<Entry> entries;
+    for (const Entry& leader : leaders) {
+      ask(leader.library, entries, [&] { return leader.library->neighbours(leader.candidate); });
+    }
+    return with_few_heavy(std::move(entries), climb.heavy_neighbours);
+  }
+
+  std::vector<Entry> list(Reach reach) {
+    std::vector<Entry> entries;
+    for (const auto& library : libraries_) ask(library, entries, [&] { return library->list(reach); });
+    return entries;
+  }
+
+  /// Adds the new candidates that a library names, unless asking it has crashed a worker before.
+  void ask(const std::shared_ptr<Library>& library, std::vector<Entry>& entries,
+           const std::function<std::vector<Candidate>()>& question) {
+    if (field_.has_tried(library->name())) return;
+    const Watch watch(job_.key, library->name(), workshop_.patience.build);
+    for (Candidate& candidate : question()) {
+      if (!field_.has_tried(candidate.algorithm.text())) entries.push_back({library, std::move(candidate)});
+    }
+  }
+
+  bool enter(std::vector<Entry> entries) { return field_.enter(std::move(entries), care_for(Effort::quick)); }
+
+  Workshop& workshop_;
+  const Job& job_;
+  Effort effort_;
+  Problem problem_;
+  Field field_;
+  std::vector<std::shared_ptr<Library>> libraries_;
+};
+
+}  // namespace
+
+std::optional<Tuning> search(Workshop& workshop, const Job& job, Effort effort, const std::vector<Fault>& faults) {
+  if (workshop.stopping) return std::nullopt;
+  try {
+    return Search(workshop, job, effort, faults).run();
+  } catch (const Refusal& refusal) {
+    return Tuning{job.key, job.cache, effort, refusal.what(), {}};
+  }
+}
+
+}  // namespace opcost

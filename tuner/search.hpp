@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+
+#include "tuner/backend.hpp"
+#include "tuner/protocol.hpp"
+#include "tuner/thread_pool.hpp"
+
+namespace opcost {
+
+/// How long the worker waits before it gives up on something.
+struct Patience {
+  /// For a launch, plus a thousand times the problem's roofline.
+  std::chrono::duration<double> launch = std::chrono::seconds(30);
+  std::chrono::duration<double> build = std::chrono::minutes(10);
+  /// Before timing again on a GPU that was disturbed.
+  std::chrono::duration<double> quiet = std::chrono::milliseconds(500);
+};
+
+/// What the searches of one worker share.
+struct Workshop {
+  Backend& backend;
+  Patience patience;
+  ThreadPool compilers{core_count()};
+  std::atomic<bool> stopping = false;
+};
+
+/// Finds, verifies and times the candidates of one problem. Several searches may run at once: they take turns
+/// on the GPU. A search that is stopped gives what it has as a quick tuning, or nothing if it has less than that.
+std::optional<Tuning> search(Workshop& workshop, const Job& job, Effort effort, const std::vector<Fault>& faults);
+
+}  // namespace opcost

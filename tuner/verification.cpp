@@ -1,0 +1,121 @@
+#include "tuner/verification.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "graph/random.cuh"
+#include "graph/reference.hpp"
+#include "tuner/element.hpp"
+
+namespace opcost {
+namespace {
+
+constexpr size_t kLeastPoints = 12;
+constexpr int64_t kMostPoints = 1024;
+
+double tolerance_for(const Problem& problem, DType dtype) {
+  if (!is_floating(dtype)) return 0;
+  // Summing in fp32, with room for Winograd and FFT transforms but none for TF32 where it is not allowed.
+  double tolerance = 4e-5 + 0x1p-23 * std::sqrt(static_cast<double>(problem.reduction_length()));
+  if (problem.allows_tf32()) tolerance += 4 * 0x1p-10;
+  // Twice the worst rounding of the result, which leaves none for partial sums kept in 16 bits.
+  if (dtype == DType::fp16) tolerance += 2 * 0x1p-11;
+  if (dtype == DType::bf16) tolerance += 2 * 0x1p-8;
+  return tolerance;
+}
+
+/// Axes that the problem reduces over. Points that differ only there share their sums, and so are cheap.
+std::vector<bool> shared_axes(const Problem& problem) {
+  const Problem plain = decompose(problem);
+  std::vector<bool> shared(kMaxRank);
+  for (const Primitive& primitive : plain.primitives) {
+    if (!is_reduction(primitive.kind())) continue;
+    const Shape& output = plain.output(primitive).shape;
+    for (size_t axis = 0; axis < output.size(); ++axis) shared[axis] = output[axis] == 1;
+  }
+  return shared;
+}
+
+/// Point number `index`: the last element, the first, then random ones that favour the edges. It depends on
+/// each axis alone, so that outputs of different shapes are sampled at the same channels.
+int64_t coordinate(size_t index, size_t axis, int64_t size) {
+  if (index < 2) return index == 0 ? size - 1 : 0;
+  const double stretched = 1.1 * uniform(axis, index) - 0.05;
+  return std::clamp<int64_t>(static_cast<int64_t>(stretched * static_cast<double>(size)), 0, size - 1);
+}
+
+Probe probe_output(Reference& reference, const Problem& problem, TensorId output, int64_t budget) {
+  const TensorType& type = problem.tensors[output];
+  const std::vector<bool> shared = shared_axes(problem);
+  Probe probe{.tensor = output, .tolerance = tolerance_for(problem, type.dtype)};
+  const auto take = [&](const Shape& point) {
+    probe.offsets.push_back(type.offset(point));
+    probe.values.push_back(reference.at(output, point));
+  };
+
+  Shape point(type.rank());
+  if (type.elements() <= kMostPoints && type.elements() * problem.reduction_length() <= budget) {
+    do {
+      take(point);
+    } while (advance(point, type.shape));
+    return probe;
+  }
+  bool has_cheap_points = false;
+  for (size_t axis = 0; axis < type.rank(); ++axis) has_cheap_points |= shared[axis] && type.shape[axis] > 1;
+  for (size_t index = 0; index < kMostPoints; ++index) {
+    const bool affordable = index < kLeastPoints || reference.reads() < budget;
+    if (!affordable && !has_cheap_points) break;
+    for (size_t axis = 0; axis < type.rank(); ++axis) {
+      point[axis] = coordinate(affordable || shared[axis] ? index : index % kLeastPoints, axis, type.shape[axis]);
+    }
+    take(point);
+  }
+  return probe;
+}
+
+}  // namespace
+
+double random_element(DType dtype, Range range, uint64_t seed, int64_t offset) {
+  const float value = uniform_in(static_cast<float>(range.low), static_cast<float>(range.high), seed, offset);
+  return from_bits(dtype, to_bits(dtype, value));
+}
+
+Expectation expect(const Problem& problem, int64_t budget) {
+  Reference reference(problem, [&](TensorId input, int64_t offset, int64_t step, std::span<double> values) {
+    const Range range = problem.range_of(input);
+    const DType dtype = problem.tensors[input].dtype;
+    for (double& value : values) value = random_element(dtype, range, input, std::exchange(offset, offset + step));
+  });
+  Expectation expectation;
+  for (const TensorId output : problem.with_role(Role::output)) {
+    Probe& probe = expectation.emplace_back(probe_output(reference, problem, output, budget));
+    const double squares = std::inner_product(probe.values.begin(), probe.values.end(), probe.values.begin(), 0.0);
+    probe.scale = std::sqrt(squares / static_cast<double>(probe.values.size()));
+    // So few values may all have cancelled by chance.
+    if (probe.values.size() < kLeastPoints) probe.scale = std::max(probe.scale, reference.largest_sum());
+  }
+  return expectation;
+}
+
+Verdict judge(const Expectation& expectation, const Trial& trial) {
+  if (trial.strayed) return {.failure = "wrote outside its outputs and workspace"};
+  if (trial.unwritten > 0) return {.failure = fmt::format("left {} elements unwritten or not finite", trial.unwritten)};
+  Verdict verdict;
+  for (size_t output = 0; output < expectation.size(); ++output) {
+    const Probe& probe = expectation[output];
+    for (size_t i = 0; i < probe.values.size(); ++i) {
+      const double got = trial.values.at(output).at(i);
+      const double error = std::abs(got - probe.values[i]) / (std::abs(probe.values[i]) + probe.scale + 1e-30);
+      verdict.error = std::max(verdict.error, error);
+      if (!(error <= probe.tolerance) && verdict.failure.empty()) {
+        verdict.failure = fmt::format("wrong result: {:.6g} in place of {:.6g}", got, probe.values[i]);
+      }
+    }
+  }
+  return verdict;
+}
+
+}  // namespace opcost

@@ -1,0 +1,33 @@
+// Puts the blame for a worker's crash or hang on the candidate that caused it.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+
+#include "tuner/protocol.hpp"
+
+namespace opcost {
+
+/// From now on, a crash or an overrun within a Watch reports its Fault and ends the process.
+void start_watching(std::function<void(const Fault&)> report);
+
+/// While it lives, this thread is working on one candidate.
+class Watch {
+ public:
+  Watch(std::string key, std::string algorithm, std::chrono::duration<double> limit);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
+
+  [[noreturn]] void blame(const std::string& cause) const;
+  void blame_if_overdue() const;
+
+ private:
+  std::string key_;
+  std::string algorithm_;
+  std::chrono::duration<double> limit_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace opcost

@@ -1,0 +1,110 @@
+#include "tuner/worker.hpp"
+
+#include <csignal>
+#include <thread>
+
+#include <unistd.h>
+
+#include "tuner/channel.hpp"
+#include "tuner/watch.hpp"
+
+namespace opcost {
+namespace {
+
+constexpr int64_t kRunReferenceBudget = 2'000'000;
+
+/// Any error that reaches this far is the worker's last word. It leaves without unwinding: other threads are
+/// still at work, and the GPU may be broken.
+void or_fail(Channel& channel, const std::function<void()>& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    channel.send(Failure{error.code(), error.what()});
+  } catch (const std::exception& error) {
+    channel.send(Failure{Exit::no_gpu, error.what()});
+  }
+  _exit(EXIT_FAILURE);
+}
+
+void tune(Workshop& workshop, Channel& channel, const TuneRequest& request) {
+  {
+    // More searches than cores, since most of them are waiting for a compiler or for the GPU.
+    ThreadPool searches(2 * core_count());
+    for (const Job& job : request.jobs) {
+      searches.post([&] {
+        or_fail(channel, [&] {
+          if (const auto tuning = search(workshop, job, request.effort, request.faults)) channel.send(*tuning);
+        });
+      });
+    }
+  }
+  channel.send(TuneDone{workshop.backend.peak_bytes()});
+}
+
+struct CheckedPlan {
+  std::shared_ptr<Plan> plan;
+  std::string failure;
+};
+
+/// Rebuilds a stored plan and holds it to the reference once more.
+CheckedPlan rebuild(Workshop& workshop, const Execution::Choice& choice) {
+  const Problem problem = parse_key(choice.key);
+  const Algorithm algorithm = Algorithm::parse(choice.algorithm);
+  const Watch watch(choice.key, choice.algorithm, workshop.patience.build);
+  for (const auto& library : workshop.backend.libraries(problem)) {
+    if (library->name() != algorithm.library) continue;
+    const std::shared_ptr<Plan> plan = library->build(algorithm);
+    const Expectation expectation = expect(problem, kRunReferenceBudget);
+    return {plan, judge(expectation, workshop.backend.bench(problem, Cache::warm)->try_out(*plan, expectation)).failure};
+  }
+  throw Refusal(fmt::format("{} cannot run {}", choice.algorithm, choice.key));
+}
+
+RunReport run(Workshop& workshop, const Execution& execution) {
+  std::vector<std::future<CheckedPlan>> rebuilt;
+  for (const Execution::Choice& choice : execution.choices) {
+    rebuilt.push_back(workshop.compilers.submit([&] { return rebuild(workshop, choice); }));
+  }
+  std::vector<std::shared_ptr<Plan>> plans;
+  Names faults;
+  for (const Execution::Choice& choice : execution.choices) {
+    const CheckedPlan checked = rebuilt[plans.size()].get();
+    plans.push_back(checked.plan);
+    if (!checked.failure.empty()) faults.push_back(fmt::format("{} on {}: {}", choice.algorithm, choice.key, checked.failure));
+  }
+  RunReport report = workshop.backend.execute(execution, plans);
+  report.faults.insert(report.faults.begin(), faults.begin(), faults.end());
+  return report;
+}
+
+}  // namespace
+
+void serve(const std::function<std::unique_ptr<Backend>()>& start, Patience patience) {
+  // Signals to the whole process group are opcost's to handle; it then asks the worker to stop.
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);
+  Channel channel(kWorkerSocket);
+  start_watching([&](const Fault& fault) { channel.send(fault); });
+  std::unique_ptr<Backend> backend;
+  or_fail(channel, [&] { backend = start(); });
+  Workshop workshop{*backend, patience};
+  channel.send(backend->environment());
+
+  while (!channel.closed()) {
+    std::optional<Message> message = channel.receive(std::chrono::minutes(1));
+    if (!message) continue;
+    if (std::holds_alternative<Stop>(*message)) {
+      workshop.stopping = true;
+      continue;
+    }
+    // On a thread of its own, so that this one notices a stop, or that opcost has gone.
+    std::thread([&, request = std::move(*message)] {
+      or_fail(channel, [&] {
+        if (const auto* jobs = std::get_if<TuneRequest>(&request)) return tune(workshop, channel, *jobs);
+        channel.send(run(workshop, std::get<Execution>(request)));
+      });
+    }).detach();
+  }
+  _exit(EXIT_SUCCESS);
+}
+
+}  // namespace opcost
