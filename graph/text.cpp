@@ -55,7 +55,8 @@ std::string unknown(std::string_view what, std::string_view name, const Names& c
   size_t least = std::max<size_t>(3, wanted.size() / 2 + 1);
   for (const std::string& choice : choices) {
     const std::string folded = fold(choice.substr(0, kLongestCompared));
-    const size_t distance = edit_distance(wanted, folded);
+    const bool abbreviates = wanted.size() > 2 && folded.starts_with(wanted);
+    const size_t distance = std::min(edit_distance(wanted, folded), abbreviates ? 2 : SIZE_MAX);
     if (distance < least && distance < folded.size()) {
       least = distance;
       nearest = &choice;

@@ -28,6 +28,11 @@ auto watched(const std::string& key, const Entry& entry, std::chrono::duration<d
 
 }  // namespace
 
+std::string Entry::engine() const {
+  // Each variant of our kernel has its own name, but they are one engine.
+  return candidate.algorithm.library + (candidate.build_cost == BuildCost::light ? "" : candidate.algorithm.engine);
+}
+
 Field::Field(Workshop& workshop, Job job, const Problem& problem, Effort effort)
     : workshop_(workshop),
       job_(std::move(job)),
@@ -36,7 +41,7 @@ Field::Field(Workshop& workshop, Job job, const Problem& problem, Effort effort)
       launch_limit_(workshop.patience.launch + std::chrono::duration<double, std::milli>(workshop.backend.floor_us(problem))) {}
 
 void Field::fail(const std::string& algorithm, const std::string& cause, double error) {
-  tried_.insert(algorithm);
+  state_.tried.insert(algorithm);
   state_.failures.push_back({.algorithm = algorithm, .failure = cause, .error = error});
 }
 
@@ -110,8 +115,16 @@ void Field::on_quiet_bench(const std::function<void(Bench&)>& work) {
   throw Error(Exit::no_gpu, kGpuDisturbed);
 }
 
-bool Field::enter(std::vector<Entry> entries, const Care& care) {
-  std::erase_if(entries, [&](const Entry& entry) { return !tried_.insert(entry.candidate.algorithm.text()).second; });
+bool Field::engine_is_slower(const Entry& entry, double factor) const {
+  double fastest_us = HUGE_VAL;
+  for (size_t i = 0; i < state_.entries.size(); ++i) {
+    if (state_.entries[i].engine() == entry.engine()) fastest_us = std::min(fastest_us, state_.entrants[i].time_us());
+  }
+  return std::isfinite(fastest_us) && fastest_us > factor * best_us();
+}
+
+bool Field::enter(std::vector<Entry> entries, double hopeless) {
+  std::erase_if(entries, [&](const Entry& entry) { return !state_.tried.insert(entry.candidate.algorithm.text()).second; });
   if (entries.empty()) return true;
   if (!build(entries)) return false;
   bool whole = true;
@@ -119,14 +132,18 @@ bool Field::enter(std::vector<Entry> entries, const Care& care) {
     for (const Entry& entry : entries) {
       whole = !workshop_.stopping;
       if (!whole) break;
-      try_out(bench, entry);
+      if (engine_is_slower(entry, hopeless)) {
+        state_.tried.erase(entry.candidate.algorithm.text());
+      } else {
+        try_out(bench, entry);
+      }
     }
-    race(bench, care);
+    race(bench, care_for(Effort::quick));
   });
   return whole;
 }
 
-void Field::run_final(const Care& care) {
+void Field::run_final() {
   on_quiet_bench([&](Bench& bench) {
     const std::vector<bool> lost = beaten(state_.entrants);
     for (size_t i = 0; i < lost.size(); ++i) {
@@ -135,7 +152,7 @@ void Field::run_final(const Care& care) {
       entrant.trial_us = entrant.time_us();
       entrant.samples.clear();
     }
-    race(bench, care);
+    race(bench, care_for(effort_));
   });
 }
 
@@ -145,17 +162,15 @@ double Field::best_us() const {
   return best;
 }
 
-std::vector<Entry> Field::leaders(double factor) const {
+std::vector<Entry> Field::leaders(double factor, double heavy_factor) const {
   std::multimap<double, const Entry*> by_time;
   for (size_t i = 0; i < state_.entries.size(); ++i) by_time.emplace(state_.entrants[i].time_us(), &state_.entries[i]);
   std::set<std::string> engines;
   std::vector<Entry> found;
   for (const auto& [time_us, entry] : by_time) {
-    if (time_us > factor * by_time.begin()->first) break;
-    // Each variant of our kernels has its own name, but they are one engine.
-    const Algorithm& algorithm = entry->candidate.algorithm;
-    const bool ours = entry->candidate.build_cost == BuildCost::light;
-    if (engines.insert(algorithm.library + (ours ? "" : algorithm.engine)).second) found.push_back(*entry);
+    const bool heavy = entry->candidate.build_cost == BuildCost::heavy;
+    if (time_us > (heavy ? heavy_factor : factor) * by_time.begin()->first) continue;
+    if (engines.insert(entry->engine()).second) found.push_back(*entry);
   }
   return found;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <set>
 #include <string>
@@ -16,6 +17,8 @@ struct Entry {
   Candidate candidate;
   std::shared_ptr<Plan> plan;
   double error = 0;
+
+  [[nodiscard]] std::string engine() const;
 };
 
 /// The candidates of one problem that have been tried: those in the race, and those that failed.
@@ -24,19 +27,21 @@ class Field {
   Field(Workshop& workshop, Job job, const Problem& problem, Effort effort);
 
   /// Builds, verifies and races the entries that are new. False if a stop cut it short.
-  bool enter(std::vector<Entry> entries, const Care& care);
+  /// Once an engine has proved `hopeless` times slower than the best, its further entries are left untried.
+  bool enter(std::vector<Entry> entries, double hopeless = HUGE_VAL);
   /// Times everything that could win afresh, so that no time owes its place to having been lucky.
-  void run_final(const Care& care);
+  void run_final();
   void fail(const std::string& algorithm, const std::string& cause, double error = 0);
 
-  [[nodiscard]] bool has_tried(const std::string& algorithm) const { return tried_.contains(algorithm); }
+  [[nodiscard]] bool has_tried(const std::string& algorithm) const { return state_.tried.contains(algorithm); }
   /// Infinite while nothing has run correctly.
   [[nodiscard]] double best_us() const;
-  /// The fastest entry of each engine that is within `factor` of the best, fastest first.
-  [[nodiscard]] std::vector<Entry> leaders(double factor) const;
+  /// The fastest entry of each engine that is within a factor of the best, fastest first.
+  [[nodiscard]] std::vector<Entry> leaders(double factor, double heavy_factor) const;
   [[nodiscard]] std::vector<Measurement> measurements() const;
 
  private:
+  [[nodiscard]] bool engine_is_slower(const Entry& entry, double factor) const;
   bool build(std::vector<Entry>& entries);
   void try_out(Bench& bench, Entry entry);
   void race(Bench& bench, const Care& care);
@@ -49,9 +54,9 @@ class Field {
   Effort effort_;
   std::chrono::duration<double> launch_limit_;
   Expectation expectation_;
-  std::set<std::string> tried_;
 
   struct State {
+    std::set<std::string> tried;
     std::vector<Entry> entries;
     std::vector<Entrant> entrants;  ///< In step with `entries`.
     std::vector<Measurement> failures;

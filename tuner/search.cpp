@@ -12,25 +12,30 @@ namespace opcost {
 namespace {
 
 /// A time of more than this many rooflines makes a quick search compile.
-constexpr double kFarFromRoofline = 8;
-constexpr size_t kQuickCompiles = 2;
+constexpr double kFarFromRoofline = 2.5;
+/// A quick search tries no more of an engine whose best is this many times slower than the leader.
+constexpr double kHopeless = 3;
 
-/// How far the leaders' knobs are followed.
-struct Climb {
-  int rounds;
+/// How far a search goes.
+struct Depth {
+  size_t heavy;  ///< In each round, the most configurations that are compiled of one engine.
+  int rounds;    ///< Of changing the leaders' knobs.
   size_t leaders;
-  double within;  ///< A leader is no slower than this times the best.
-  size_t heavy_neighbours;
+  double within;        ///< A leader is no slower than this times the best,
+  double heavy_within;  ///< or this if its neighbours need compiling.
 };
 
-Climb climb_for(Effort effort) { return effort == Effort::full ? Climb{8, 6, 2.0, 48} : Climb{4, 3, 1.3, 8}; }
+Depth depth_for(Effort effort) {
+  if (effort == Effort::quick) return {2, 0, 0, 1, 1};
+  return effort == Effort::normal ? Depth{3, 4, 3, 1.3, 1} : Depth{SIZE_MAX, 8, 6, 2, 1.2};
+}
 
 bool is_heavy(const Entry& entry) { return entry.candidate.build_cost == BuildCost::heavy; }
 
-/// Drops the heavy entries after the first `count`.
+/// Drops each engine's heavy entries after the first `count`.
 std::vector<Entry> with_few_heavy(std::vector<Entry> entries, size_t count) {
-  size_t seen = 0;
-  std::erase_if(entries, [&](const Entry& entry) { return is_heavy(entry) && ++seen > count; });
+  std::map<std::string, size_t> seen;
+  std::erase_if(entries, [&](const Entry& entry) { return is_heavy(entry) && ++seen[entry.engine()] > count; });
   return entries;
 }
 
@@ -50,7 +55,7 @@ class Search {
     const std::vector<Entry> suggested = list(Reach::suggested);
     if (!search_quickly(suggested)) return std::nullopt;
     const bool deep = effort_ != Effort::quick && search_deeply(suggested);
-    if (deep) field_.run_final(care_for(effort_));
+    if (deep) field_.run_final();
     return Tuning{job_.key, job_.cache, deep ? effort_ : Effort::quick, {}, field_.measurements()};
   }
 
@@ -61,32 +66,32 @@ class Search {
     if (first != suggested.end() && is_heavy(*first)) {
       for (auto later = first + 1; later != suggested.end(); ++later) later->candidate.by_default = false;
     }
-    if (!enter(with_few_heavy(suggested, 0))) return false;
+    if (!field_.enter(with_few_heavy(suggested, 0), kHopeless)) return false;
     const bool far = field_.best_us() > kFarFromRoofline * workshop_.backend.floor_us(problem_);
-    if (far && !enter(with_few_heavy(suggested, kQuickCompiles))) return false;
-    return std::isfinite(field_.best_us()) || (enter(suggested) && enter(list(Reach::rest)));
+    if (far && !field_.enter(with_few_heavy(suggested, depth_for(Effort::quick).heavy))) return false;
+    return std::isfinite(field_.best_us()) || (field_.enter(suggested) && field_.enter(list(Reach::rest)));
   }
 
   bool search_deeply(std::vector<Entry> candidates) {
     std::ranges::move(list(Reach::rest), std::back_inserter(candidates));
-    if (!enter(std::move(candidates))) return false;
-    const Climb climb = climb_for(effort_);
-    for (int round = 0; round < climb.rounds; ++round) {
+    const Depth depth = depth_for(effort_);
+    if (!field_.enter(with_few_heavy(std::move(candidates), depth.heavy))) return false;
+    for (int round = 0; round < depth.rounds; ++round) {
       const double before_us = field_.best_us();
-      if (!enter(neighbours_of_leaders(climb))) return false;
+      if (!field_.enter(neighbours_of_leaders(depth))) return false;
       if (field_.best_us() > 0.99 * before_us) break;
     }
     return true;
   }
 
-  std::vector<Entry> neighbours_of_leaders(const Climb& climb) {
-    std::vector<Entry> leaders = field_.leaders(climb.within);
-    leaders.resize(std::min(leaders.size(), climb.leaders));
+  std::vector<Entry> neighbours_of_leaders(const Depth& depth) {
+    std::vector<Entry> leaders = field_.leaders(depth.within, depth.heavy_within);
+    leaders.resize(std::min(leaders.size(), depth.leaders));
     std::vector<Entry> entries;
     for (const Entry& leader : leaders) {
       ask(leader.library, entries, [&] { return leader.library->neighbours(leader.candidate); });
     }
-    return with_few_heavy(std::move(entries), climb.heavy_neighbours);
+    return with_few_heavy(std::move(entries), depth.heavy);
   }
 
   std::vector<Entry> list(Reach reach) {
@@ -104,8 +109,6 @@ class Search {
       if (!field_.has_tried(candidate.algorithm.text())) entries.push_back({library, std::move(candidate)});
     }
   }
-
-  bool enter(std::vector<Entry> entries) { return field_.enter(std::move(entries), care_for(Effort::quick)); }
 
   Workshop& workshop_;
   const Job& job_;

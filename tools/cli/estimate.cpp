@@ -72,6 +72,7 @@ Json Estimate::common_fields() const {
                {"source", name_of(basis)},
                {"low_us", if_known(known, std::max(0.0, sum.total_us() - sum.margin_us))},
                {"high_us", if_known(known, sum.total_us() + sum.margin_us)},
+               {"first_pick_us", if_known(known, sum.first_pick_us)},
                {"workspace_bytes", if_known(known, schedule_.workspace_bytes())}});
   return json;
 }
@@ -85,7 +86,6 @@ Json Estimate::json() const {
                {"unoptimized_us", if_known(known, sum.total_us())},
                {"forward_us", if_known(known, sum.forward_us)},
                {"backward_us", if_known(known, sum.backward_us)},
-               {"first_pick_us", if_known(known, sum.first_pick_us)},
                {"memory_bytes", if_known(known, memory_bytes())},
                {"leaves_out", kLeftOut},
                {"steps", Json::array()}});

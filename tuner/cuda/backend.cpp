@@ -23,25 +23,27 @@ int attribute(cudaDeviceAttr name) {
 
 int architecture() { return 10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor); }
 
+[[noreturn]] void unusable(const std::string& why) { throw Error(Exit::no_gpu, "no usable GPU: " + why); }
+
 void require_gpu() {
   int supported = 0;
   cudaDriverGetVersion(&supported);
-  if (supported == 0) throw Error(Exit::no_gpu, "no NVIDIA driver was found");
+  if (supported == 0) unusable("no NVIDIA driver was found");
   if (supported < CUDART_VERSION / 1000 * 1000) {
-    throw Error(Exit::no_gpu, fmt::format("the NVIDIA driver supports CUDA {}, but CUDA {} is needed: upgrade the driver",
+    unusable(fmt::format("the NVIDIA driver supports CUDA {}, but CUDA {} is needed: upgrade the driver",
                                           supported / 1000, CUDART_VERSION / 1000));
   }
-  if (const cudaError_t status = cudaSetDevice(0); status != cudaSuccess) throw Error(Exit::no_gpu, cudaGetErrorString(status));
+  if (const cudaError_t status = cudaSetDevice(0); status != cudaSuccess) unusable(cudaGetErrorString(status));
 }
 
 /// NVML comes with the driver, and CUDA itself tells only which CUDA version the driver supports.
 std::string driver_version() {
   void* nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-  if (nvml == nullptr) throw Error(Exit::no_gpu, "the driver's libnvidia-ml.so.1 was not found");
+  if (nvml == nullptr) unusable("the driver's libnvidia-ml.so.1 was not found");
   const auto start = reinterpret_cast<int (*)()>(dlsym(nvml, "nvmlInit_v2"));
   const auto read = reinterpret_cast<int (*)(char*, unsigned)>(dlsym(nvml, "nvmlSystemGetDriverVersion"));
   std::array<char, 80> version{};
-  if (start() != 0 || read(version.data(), version.size()) != 0) throw Error(Exit::no_gpu, "NVML cannot read the driver's version");
+  if (start() != 0 || read(version.data(), version.size()) != 0) unusable("NVML cannot read the driver's version");
   return version.data();
 }
 
@@ -80,7 +82,7 @@ class CudaBackend : public Backend {
     cudnn_ = start_cudnn();
     const auto library = cudnn_library(cudnn_, parse_key("conv fp16[1,8,8,8]nhwc fp16[8,8,3,3]nhwc -> fp16[1,8,6,6]nhwc"));
     if (!library || library->list(Reach::suggested).empty()) {
-      throw Error(Exit::no_gpu, fmt::format("cuDNN {} has no engines for this GPU, or parts of it are missing", cudnn_version()));
+      unusable(fmt::format("cuDNN {} has no engines for this GPU, or parts of it are missing", cudnn_version()));
     }
     environment_ = environment.get();
     cublas_ = cublas.get();

@@ -1,0 +1,32 @@
+"""What the benchmarks share: running opcost and child processes cold, and printing tables."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+MODELS = ("resnet50", "mobilenet_v2")
+Json = dict[str, Any]
+
+
+def json_lines(command: Sequence[object], *, cold: bool = False) -> list[Json]:
+    """Runs a command alone. A cold one starts with an empty cache of compiled kernels."""
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | ({"CUDA_CACHE_PATH": cache} if cold else {})
+        output = subprocess.run([str(word) for word in command], env=env, check=True, stdout=subprocess.PIPE)
+    return [json.loads(line) for line in output.stdout.splitlines()]
+
+
+def opcost(*arguments: object, cold: bool = False) -> list[Json]:
+    program = os.environ.get("OPCOST", ROOT / "build/bin/opcost")
+    return json_lines([program, *arguments, "--json"], cold=cold)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n{title}\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(str(cell) for cell in row) + " |", flush=True)

@@ -1,0 +1,91 @@
+"""PyTorch's side of tuning.py, in a process of its own so that it starts cold.
+
+Prints the time of a model's first training step, and with --benchmark that of each convolution pass.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torchvision
+from common import Json
+
+PASSES = {"backward_data": [True, False, False], "backward_weights": [False, True, False]}
+
+
+def random_images(*shape: int) -> torch.Tensor:
+    values = torch.rand(shape, device="cuda", dtype=torch.bfloat16) * 2 - 1
+    return values.contiguous(memory_format=torch.channels_last)
+
+
+def replay_us(work: Callable[[], object]) -> float:
+    """One call's time with launches hidden, as the median over replays of a CUDA graph of several calls."""
+    calls = 10
+    work()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(calls):
+            work()
+    samples = []
+    for _ in range(9):
+        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        graph.replay()
+        start.record()
+        graph.replay()
+        stop.record()
+        stop.synchronize()
+        samples.append(start.elapsed_time(stop) * 1e3 / calls)
+    return float(statistics.median(samples))
+
+
+def time_passes(conv: torch.nn.Conv2d, shape: torch.Size, *, needs_input_gradient: bool) -> list[Json]:
+    x, weight = random_images(*shape), random_images(*conv.weight.shape)
+    window = (conv.stride, conv.padding, conv.dilation, False, (0, 0), conv.groups)
+    works = {"forward": partial(torch.convolution, x, weight, None, *window)}
+    dy = random_images(*works["forward"]().shape)
+    for name, mask in PASSES.items():
+        if needs_input_gradient or name != "backward_data":
+            works[name] = partial(torch.ops.aten.convolution_backward, dy, x, weight, None, *window, mask)
+    settings = ("out_channels", "kernel_size", "stride", "padding", "dilation", "groups")
+    operator = {name: getattr(conv, name) for name in settings} | {
+        "op": "conv", "input": shape, "bias": False, "dtype": "bf16", "layout": "nhwc",
+    }  # fmt: skip
+    return [{"operator": operator | {"pass": name}, "time_us": replay_us(work)} for name, work in works.items()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("--benchmark", action="store_true")
+    options = parser.parse_args()
+    torch.backends.cudnn.benchmark = options.benchmark
+
+    model = torchvision.models.get_model(options.model).to("cuda", torch.bfloat16, memory_format=torch.channels_last)
+    convs = {}
+
+    def note(conv: torch.nn.Conv2d, inputs: tuple[torch.Tensor]) -> None:
+        convs[str(conv), inputs[0].shape] = conv, inputs[0].requires_grad
+
+    for module in model.modules():
+        if isinstance(module, torch.nn.Conv2d):
+            module.register_forward_pre_hook(note)
+    images = random_images(64, 3, 224, 224)
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    model(images).sum().backward()
+    torch.cuda.synchronize()
+    seconds = time.perf_counter() - start
+
+    passes = []
+    if options.benchmark:
+        for (_, shape), (conv, needed) in convs.items():
+            passes += time_passes(conv, shape, needs_input_gradient=needed)
+    print(json.dumps({"first_step_s": seconds, "cudnn": torch.backends.cudnn.version(), "passes": passes}))
+
+
+if __name__ == "__main__":
+    main()

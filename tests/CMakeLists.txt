@@ -1,0 +1,33 @@
+find_package(GTest REQUIRED)
+find_library(RAPIDCHECK_LIBRARY NAMES librapidcheck.a rapidcheck REQUIRED)
+include(GoogleTest)
+
+# Tests run from the repository's root, and find the programs beside their own.
+function(add_tests name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE opcost_test_support)
+  add_dependencies(${name} opcost scripted-worker)
+  gtest_discover_tests(${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
+                       DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 1200 ${properties})
+endfunction()
+
+add_library(opcost_test_support STATIC support/interpreter.cpp support/sandbox.cpp)
+target_link_libraries(opcost_test_support
+  PUBLIC opcost_tuner nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main ${RAPIDCHECK_LIBRARY})
+
+add_executable(scripted-worker support/scripted_worker.cpp)
+target_link_libraries(scripted-worker PRIVATE opcost_tuner)
+set_target_properties(scripted-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(opcost_test_support PRIVATE SCRIPTED_WORKER="$<TARGET_FILE:scripted-worker>")
+
+add_tests(opcost-tests
+  cli_test.cpp gradient_test.cpp lowering_test.cpp model_reader_test.cpp race_test.cpp store_test.cpp
+  tensor_file_test.cpp tune_test.cpp verification_test.cpp)
+
+if(TARGET opcost::cuda)
+  # One test at a time may use the GPU.
+  set(properties RESOURCE_LOCK gpu)
+  add_tests(opcost-cuda-tests cuda/gpu_test.cpp cuda/plan_test.cpp)
+  target_link_libraries(opcost-cuda-tests PRIVATE opcost_cuda)
+  add_dependencies(opcost-cuda-tests opcost-worker)
+endif()

@@ -1,0 +1,105 @@
+#include "tests/support/sandbox.hpp"
+
+namespace opcost::test {
+namespace {
+
+using testing::AllOf;
+
+TEST(Check, ReportsShapesParametersAndFlopsAtEachPointOfASweep) {
+  const Sandbox sandbox;
+  sandbox.write("m.yaml", "dims: {batch: 1}\ninputs: {x: [batch, 3]}\nnodes: [{op: linear, name: fc, out_features: 2}]");
+  const std::vector<Json> lines = sandbox.run("opcost check --dim batch=4,8 m.yaml --json").lines();
+  ASSERT_EQ(lines.size(), 2);
+  EXPECT_EQ(lines[1]["outputs"], Json::parse(R"([{"name": "fc", "shape": [8, 2]}])"));
+  EXPECT_EQ(lines[1]["nodes"][0]["op"], "linear");
+  EXPECT_EQ(lines[1]["parameters"], 8);
+  EXPECT_EQ(lines[1]["flops"], 2 * 8 * 3 * 2);
+  EXPECT_THAT(sandbox.run("opcost check m.yaml").out, HasSubstr("8 trainable parameters"));
+}
+
+TEST(Estimate, IsTheSumOfItsStepsAndSaysWhatItIsOf) {
+  const Sandbox sandbox(Sandbox::Worker::scripted);
+  ASSERT_EQ(sandbox.run("opcost tune small.yaml").code, 0);
+  const Json estimate = sandbox.run("opcost estimate small.yaml --json").json();
+  std::map<bool, double> sums;
+  for (const Json& step : estimate["steps"]) sums[step["pass"] == "forward"] += step["time_us"].get<double>();
+  EXPECT_DOUBLE_EQ(estimate["forward_us"], sums[true]);
+  EXPECT_DOUBLE_EQ(estimate["backward_us"], sums[false]);
+  EXPECT_DOUBLE_EQ(estimate["total_us"], sums[true] + sums[false]);
+  EXPECT_THAT(sandbox.run("opcost estimate small.yaml").out,
+              AllOf(HasSubstr("Scripted GPU"), HasSubstr("fp32 (the default), training"), HasSubstr("tuning gains 2.00x"),
+                    HasSubstr("cudnn:knobbed tile=3"), HasSubstr("Left out: optimizer")));
+}
+
+TEST(Estimate, GivesNoTotalButACommandThatMeasuresWhatIsMissing) {
+  const Sandbox sandbox(Sandbox::Worker::scripted);
+  sandbox.write("it's $mine.yaml", kSmallModel);
+  const std::string estimate = R"(opcost estimate "it's \$mine.yaml" --dim batch=2 --dtype bf16)";
+  const Outcome missing = sandbox.run(estimate);
+  EXPECT_EQ(missing.code, 4);
+  EXPECT_EQ(missing.out, "");
+  EXPECT_THAT(missing.err, HasSubstr("stem forward: not measured: conv bf16[2,3,13,12]"));
+  EXPECT_FALSE(exists(sandbox.path("costs.db")));
+  EXPECT_EQ(sandbox.run(missing.err.substr(missing.err.find("opcost tune"))).code, 0);
+  EXPECT_EQ(sandbox.run(estimate).code, 0);
+}
+
+TEST(Query, AnswersEveryLineInOrder) {
+  const Sandbox sandbox(Sandbox::Worker::scripted);
+  ASSERT_EQ(sandbox.run("opcost op conv input=2,3,8,8 out_channels=4 kernel_size=3 'padding=[0,1],[0,1]'").code, 0);
+  const std::string conv = R"({"op": "conv", "input": [2, 3, 8, 8], "kernel_size": 3, "padding": [[0, 1], [0, 1]], "out_channels": )";
+  sandbox.write("good", conv + "4}\n" + conv + "5}\n" + R"({"op": "flatten", "input": [2, 3]})" + "\n");
+  sandbox.write("bad", "nonsense\n" + conv + "4, \"out_channels\": 5}\n");
+  EXPECT_EQ(sandbox.run("opcost query < good").code, 4);
+
+  const Outcome outcome = sandbox.run("cat bad good | opcost query");
+  const std::vector<Json> lines = outcome.lines();
+  EXPECT_EQ(outcome.code, 2);
+  ASSERT_EQ(lines.size(), 5);
+  EXPECT_THAT(lines[0]["error"].get<std::string>(), HasSubstr("not valid JSON"));
+  EXPECT_THAT(lines[1]["error"].get<std::string>(), HasSubstr("repeated key"));
+  EXPECT_EQ(lines[2]["source"], "measured");
+  EXPECT_EQ(lines[2]["output"], Json({2, 4, 7, 7}));
+  EXPECT_EQ(lines[3]["source"], "missing");
+  EXPECT_TRUE(lines[3]["time_us"].is_null());
+  EXPECT_EQ(lines[4]["time_us"], 0);
+}
+
+TEST(Query, AnswersBeforeItsInputEnds) {
+  const Sandbox sandbox;
+  const Outcome outcome = sandbox.run(R"(mkfifo answers; { echo '{"op": "flatten", "input": [2, 3]}'; head -n 1 answers >&3; } 3>got |
+                                         timeout 60 opcost query > answers; cat got)");
+  EXPECT_EQ(outcome.json()["output"], Json({2, 3}));
+}
+
+TEST(ExitCodes, AreTwoForBadInputEvenWithoutAGpu) {
+  const Sandbox sandbox;
+  for (const auto& [command, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"", "Usage"}, {"check absent.yaml", "No such file"}, {"check .", "Is a directory"}, {"check small.yaml --dim batch", "NAME=NUMBERS"},
+           {"tune small.yaml --dtype bf61", "did you mean 'bf16'"}, {"tune small.yaml --effort hard", "quick, normal, full"}, {"tune", "needs a model"},
+           {"op conv input=1,1,4,4", "'out_channels' is missing"}, {"run small.yaml --weights small.yaml", "not a safetensors file"},
+           {"run small.yaml --results small.yaml", "would overwrite"}, {"estimate small.yaml --env nope", "unknown environment"}}) {
+    const Outcome outcome = sandbox.run("opcost " + command);
+    EXPECT_EQ(outcome.code, 2) << command;
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+  }
+}
+
+TEST(ExitCodes, AreThreeWithTheReasonInABuildWithoutCuda) {
+  const Sandbox sandbox;
+  for (const std::string command : {"tune small.yaml", "run small.yaml", "op relu input=4", "doctor", "doctor --json"}) {
+    const Outcome outcome = sandbox.run("opcost " + command);
+    EXPECT_EQ(outcome.code, 3) << command;
+    EXPECT_THAT(outcome.out + outcome.err, HasSubstr("built without CUDA"));
+  }
+  EXPECT_FALSE(exists(sandbox.path("costs.db")));
+}
+
+TEST(Names, CannotSteerTheTerminal) {
+  const Sandbox sandbox;
+  sandbox.write("m.yaml", R"({inputs: {x: [1]}, nodes: [{op: relu, name: "a\e[2J{}"}]})");
+  EXPECT_THAT(sandbox.run("opcost check m.yaml").out, HasSubstr("a?[2J{}"));
+}
+
+}  // namespace
+}  // namespace opcost::test

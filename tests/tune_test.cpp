@@ -1,0 +1,139 @@
+// Tuning from the command line down, with a scripted worker in place of the GPU.
+
+#include "tests/support/sandbox.hpp"
+
+namespace opcost::test {
+namespace {
+
+using testing::Not;
+
+class Tune : public testing::Test {
+ protected:
+  /// The candidates of one forward ReLU, by algorithm.
+  std::map<std::string, Json> candidates(const std::string& script, const std::string& options = "") {
+    const Outcome outcome = sandbox.run(fmt::format("SCRIPT='{}' opcost op relu input=25 mode=infer --json {}", script, options));
+    EXPECT_EQ(outcome.code, 0) << outcome.err;
+    const Json answer = outcome.json();
+    std::map<std::string, Json> found;
+    for (const Json& candidate : answer["steps"][0]["candidates"]) found[candidate["algorithm"]] = candidate;
+    winner = answer["algorithm"];
+    return found;
+  }
+
+  Sandbox sandbox{Sandbox::Worker::scripted};
+  std::string winner;
+};
+
+TEST_F(Tune, FollowsKnobsAndLetsNoWrongCandidateWin) {
+  auto found = candidates("");
+  EXPECT_EQ(winner, "cudnn:knobbed tile=3");
+  EXPECT_EQ(found[winner]["time_us"], 200);
+  EXPECT_THAT(found["cudnn:wrong"]["failure"].get<std::string>(), HasSubstr("wrong result"));
+  EXPECT_EQ(found["cudnn:refused"]["failure"], "not supported");
+  EXPECT_EQ(found["cudnn:first"]["first_pick"], true);
+  EXPECT_EQ(found["cudnn:compiled"]["time_us"], 300);
+}
+
+TEST_F(Tune, CompilesAtQuickEffortOnlyFarFromTheRoofline) {
+  EXPECT_THAT(keys_of(candidates("", "--effort quick")), testing::ElementsAre("cudnn:atomic", "cudnn:first", "cudnn:lean", "cudnn:wrong"));
+  EXPECT_TRUE(candidates("far", "--effort quick --force").contains("cudnn:compiled"));
+}
+
+TEST_F(Tune, AnswersEveryLimitFromOneTuning) {
+  candidates("", "--effort quick");
+  EXPECT_EQ(winner, "cudnn:atomic");
+  const auto algorithm = [&](const std::string& limit) {
+    return sandbox.run(R"(echo '{"op": "relu", "input": [25]}' | opcost query )" + limit).json()["algorithm"];
+  };
+  EXPECT_EQ(algorithm("--deterministic"), "cudnn:first");
+  EXPECT_EQ(algorithm("--workspace-limit 1MiB"), "cudnn:atomic");
+  EXPECT_EQ(algorithm("--workspace-limit 1023KiB"), "cudnn:lean");
+}
+
+TEST_F(Tune, RecordsCrashesAndHangsAndGoesOn) {
+  auto found = candidates("segfault sticky hang");
+  EXPECT_EQ(winner, "cudnn:knobbed tile=3");
+  EXPECT_THAT(found["cudnn:segfault"]["failure"].get<std::string>(), HasSubstr("crashed"));
+  EXPECT_THAT(found["cudnn:sticky"]["failure"].get<std::string>(), HasSubstr("illegal memory access"));
+  EXPECT_THAT(found["cudnn:hang"]["failure"].get<std::string>(), HasSubstr("hung"));
+}
+
+TEST_F(Tune, StoresNoTimeFromADisturbedGpu) {
+  const Outcome refused = sandbox.run("SCRIPT='always busy' opcost tune small.yaml");
+  EXPECT_EQ(refused.code, 3);
+  EXPECT_THAT(refused.err, HasSubstr("busy with another process"));
+  EXPECT_EQ(sandbox.run("opcost list").out, "");
+  EXPECT_EQ(candidates("busy")["cudnn:knobbed tile=3"]["time_us"], 200);
+}
+
+TEST_F(Tune, MeasuresOnlyWhatIsLacking) {
+  const auto measured = [&](const std::string& options) { return sandbox.run("opcost tune small.yaml --json " + options).json()["tuning"]["measured"].get<int>(); };
+  const int all = measured("--effort quick");
+  EXPECT_GT(all, 20);
+  EXPECT_EQ(measured("--effort quick"), 0);
+  EXPECT_EQ(measured(""), all);
+  EXPECT_EQ(measured("--effort quick"), 0);
+  EXPECT_EQ(measured("--force"), all);
+}
+
+TEST_F(Tune, KeepsWhatWasMeasuredWhenStopped) {
+  const std::string op = "opcost op relu input=25 mode=infer --json";
+  for (const std::string& stopped : {op + " --time-limit 2s", "timeout --preserve-status --foreground -s INT 2 " + op}) {
+    const Outcome outcome = sandbox.run("rm -f costs.db; SCRIPT='slow compiler' " + stopped);
+    EXPECT_THAT(outcome.err, HasSubstr("Stopped early"));
+    EXPECT_EQ(outcome.json()["algorithm"], "cudnn:atomic");
+  }
+  EXPECT_EQ(sandbox.run(op).json()["algorithm"], "cudnn:knobbed tile=3");
+  EXPECT_EQ(sandbox.run("SCRIPT='slow compiler' " + op + " --force --time-limit 1").json()["algorithm"], "cudnn:knobbed tile=3");
+}
+
+TEST_F(Tune, RecordsAProblemThatDoesNotFitAndMeasuresTheRest) {
+  sandbox.write("big.yaml", "mode: infer\ninputs: {a: [1000000000], b: [4]}\nnodes: [{op: relu, name: big}, {op: relu, inputs: b}]");
+  const Outcome outcome = sandbox.run("opcost tune big.yaml --json");
+  EXPECT_EQ(outcome.code, 4);
+  EXPECT_THAT(outcome.err, HasSubstr("big forward: does not fit the GPU"));
+  EXPECT_TRUE(outcome.json()["total_us"].is_null());
+  EXPECT_EQ(outcome.json()["steps"][1]["source"], "measured");
+}
+
+TEST_F(Tune, CallsAProblemUnsupportedWhenNothingIsRight) {
+  const Outcome outcome = sandbox.run("SCRIPT='all wrong' opcost op relu input=25 --json");
+  EXPECT_EQ(outcome.code, 4);
+  EXPECT_EQ(outcome.json()["source"], "unsupported");
+}
+
+TEST_F(Tune, RunReplaysTheStoredChoicesOfThisEnvironmentOnly) {
+  EXPECT_EQ(sandbox.run("opcost run small.yaml").code, 4);
+  const Json tuned = sandbox.run("opcost tune small.yaml --json").json();
+  const Json ran = sandbox.run("opcost run small.yaml --json").json();
+  EXPECT_DOUBLE_EQ(ran["run_us"], tuned["total_us"]);
+  EXPECT_EQ(ran["verified"], true);
+  EXPECT_EQ(sandbox.run("SCRIPT='all wrong' opcost run small.yaml").code, 1);
+
+  const Outcome upgraded = sandbox.run("SCRIPT=upgraded opcost run small.yaml");
+  EXPECT_EQ(upgraded.code, 4);
+  EXPECT_THAT(upgraded.err, HasSubstr("has not been measured with driver 1.0, CUDA 13.0, cuDNN 9.2.0"));
+  EXPECT_THAT(upgraded.out, Not(HasSubstr("total")));
+}
+
+TEST_F(Tune, IgnoresShippedCostsWhichEstimateFallsBackOn) {
+  ASSERT_EQ(sandbox.run("opcost tune small.yaml --db share/opcost/costs.db").code, 0);
+  EXPECT_EQ(sandbox.run("opcost estimate small.yaml --json").json()["origin"], "shipped");
+  EXPECT_EQ(sandbox.run("opcost estimate small.yaml --no-shipped").code, 4);
+  EXPECT_EQ(sandbox.run("opcost tune small.yaml --json --label mine").json()["tuning"]["known"], 0);
+  EXPECT_EQ(sandbox.run("opcost estimate small.yaml --json --gpu scripted --env mine").json()["origin"], "local");
+  EXPECT_EQ(sandbox.run("opcost list --json").lines().size(), 2);
+}
+
+TEST_F(Tune, TakesOperatorsFromAFile) {
+  sandbox.write("ops", "{\"op\": \"relu\", \"input\": [25], \"cache\": \"cold\"}\r\n\r\n{\"op\": \"relu\", \"input\": [25], \"pass\": \"backward\"}\n");
+  const std::vector<Json> tuned = sandbox.run("opcost tune --ops ops --json").lines();
+  ASSERT_EQ(tuned.size(), 2);
+  EXPECT_EQ(tuned[0]["cache"], "cold");
+  EXPECT_EQ(tuned[1]["mode"], "train");
+  EXPECT_EQ(sandbox.run("opcost query < ops").code, 0);
+  EXPECT_THAT(sandbox.run("echo '{}' >> ops; opcost tune --ops ops").err, HasSubstr("ops:4: 'op' is missing"));
+}
+
+}  // namespace
+}  // namespace opcost::test
