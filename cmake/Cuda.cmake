@@ -1,6 +1,6 @@
 # Defines opcost::cuda where CUDA 13 and cuDNN 9 are found. Our kernels are compiled at run time by NVRTC, so
 # headers and libraries suffice, from a toolkit or from NVIDIA's Python packages; nvcc is not needed.
-set(nvidia_packages ${PROJECT_SOURCE_DIR}/.deps/nvidia)
+set(nvidia_packages ${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia)
 set(cuda_roots ${CUDAToolkit_ROOT} ${CUDNN_ROOT} ${nvidia_packages}/cu13 ${nvidia_packages}/cudnn
                $ENV{CUDA_HOME} /usr/local/cuda)
 

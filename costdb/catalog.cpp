@@ -22,14 +22,17 @@ void Catalog::add(const std::filesystem::path& file, Origin origin) {
 
 const Shelf* Catalog::select(const std::string& gpu, const std::string& id_or_label) const {
   const std::string part = fold(gpu);
-  const auto fits = [&](const Shelf& shelf) { return fold(shelf.environment.gpu).find(part) != std::string::npos; };
+  const auto fits = [&](const Shelf& shelf) {
+    return fold(shelf.environment.gpu).find(part) != std::string::npos;
+  };
   if (!id_or_label.empty()) {
     Names ids;
     for (const Shelf& shelf : shelves_) {
       ids.push_back(shelf.id());
       if (!shelf.label.empty()) ids.push_back(shelf.label);
       if (shelf.id() != id_or_label && shelf.label != id_or_label) continue;
-      if (!fits(shelf)) reject("environment {} is of the {}, not '{}'", id_or_label, shelf.environment.gpu, gpu);
+      if (!fits(shelf))
+        reject("environment {} is of the {}, not '{}'", id_or_label, shelf.environment.gpu, gpu);
       return &shelf;
     }
     reject("{}", unknown("environment", id_or_label, ids));

@@ -18,7 +18,8 @@ struct Shelf : StoredEnvironment {
   Origin origin = Origin::local;
   Store store;
 
-  /// What `list` shows and `--env` takes. A shipped environment may equal a local one, so its id says which it is.
+  /// What `list` shows and `--env` takes. A shipped environment may equal a local one, so its id says which
+  /// it is.
   [[nodiscard]] std::string id() const;
   [[nodiscard]] std::optional<Tuning> find(const std::string& key, Cache cache) const {
     return store.find(environment.id(), key, cache);

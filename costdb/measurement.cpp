@@ -7,7 +7,9 @@
 
 namespace opcost {
 
-std::string Environment::id() const { return fingerprint(fmt::format("{}|{}|{}|{}", gpu, sm_count, versions(), method)); }
+std::string Environment::id() const {
+  return fingerprint(fmt::format("{}|{}|{}|{}", gpu, sm_count, versions(), method));
+}
 
 std::string Environment::versions() const {
   return fmt::format("driver {}, CUDA {}, cuDNN {}, cuBLAS {}", driver, cuda, cudnn, cublas);
@@ -25,7 +27,8 @@ const Measurement* best_of(const Tuning& tuning, const Limits& limits) {
   const auto rank = [](const Measurement& m) { return std::tie(m.time_us, m.workspace_bytes, m.algorithm); };
   const Measurement* best = nullptr;
   for (const Measurement& measurement : tuning.measurements) {
-    if (limits.admit(measurement) && (best == nullptr || rank(measurement) < rank(*best))) best = &measurement;
+    if (limits.admit(measurement) && (best == nullptr || rank(measurement) < rank(*best)))
+      best = &measurement;
   }
   return best;
 }

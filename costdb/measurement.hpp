@@ -36,8 +36,8 @@ struct Measurement {
   double spread_us = 0;   ///< Their standard deviation, estimated robustly.
   int samples = 0;
   int64_t workspace_bytes = 0;
-  double error = 0;  ///< The largest relative difference from the reference.
-  Names notes;       ///< Numerical notes, such as "tensor_core" and "nondeterministic".
+  double error = 0;         ///< The largest relative difference from the reference.
+  Names notes;              ///< Numerical notes, such as "tensor_core" and "nondeterministic".
   bool first_pick = false;  ///< What cuDNN's heuristic would have run.
 
   [[nodiscard]] bool ok() const { return failure.empty(); }

@@ -10,10 +10,12 @@ Cost cost_of(const std::optional<Tuning>& tuning, const Limits& limits) {
   if (!tuning) return {Basis::missing, "not measured"};
   if (!tuning->failure.empty()) return {Basis::missing, tuning->failure};
   if (best_of(*tuning) == nullptr) {
-    return {Basis::unsupported, fmt::format("none of {} candidates ran correctly", tuning->measurements.size())};
+    return {Basis::unsupported,
+            fmt::format("none of {} candidates ran correctly", tuning->measurements.size())};
   }
   const Measurement* best = best_of(*tuning, limits);
-  if (best == nullptr) return {Basis::missing, "no measured candidate keeps to the workspace and determinism limits"};
+  if (best == nullptr)
+    return {Basis::missing, "no measured candidate keeps to the workspace and determinism limits"};
   Cost cost{Basis::measured, {}, *best};
   for (const Measurement& measurement : tuning->measurements) {
     if (measurement.first_pick && limits.admit(measurement)) cost.first_pick_us = measurement.time_us;

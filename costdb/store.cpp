@@ -47,8 +47,8 @@ void insert_measurements(SQLite::Database& db, int64_t tuning, const std::vector
       INSERT INTO measurements
       VALUES (?1, ?2, nullif(?3, ''), iif(?3 = '', ?4, NULL), iif(?3 = '', ?5, NULL), ?6, ?7, ?8, ?9, ?10))");
   for (const Measurement& m : measurements) {
-    SQLite::bind(insert, tuning, m.algorithm, m.failure, m.time_us, m.spread_us, m.samples, m.workspace_bytes, m.error,
-                 fmt::to_string(fmt::join(m.notes, ",")), static_cast<int>(m.first_pick));
+    SQLite::bind(insert, tuning, m.algorithm, m.failure, m.time_us, m.spread_us, m.samples, m.workspace_bytes,
+                 m.error, fmt::to_string(fmt::join(m.notes, ",")), static_cast<int>(m.first_pick));
     insert.exec();
     insert.reset();
   }
@@ -59,7 +59,8 @@ void insert_measurements(SQLite::Database& db, int64_t tuning, const std::vector
 // The default rollback journal is kept: WAL does not work on network file systems.
 Store::Store(const std::filesystem::path& file, int flags) : file_(file.string()) {
   // An absolute path cannot be mistaken for ":memory:" or a URI.
-  guarded(file_, [&] { db_ = std::make_shared<SQLite::Database>(absolute(file).string(), flags, kBusyTimeoutMs); });
+  guarded(file_,
+          [&] { db_ = std::make_shared<SQLite::Database>(absolute(file).string(), flags, kBusyTimeoutMs); });
 }
 
 bool Store::has_schema() const {
@@ -70,9 +71,11 @@ bool Store::has_schema() const {
   const int application = header.getColumn(0);
   const int version = header.getColumn(1);
   if (application == 0 && version == 0 && header.getColumn(2).getInt() == 0) return false;
-  if (application != kApplicationId) reject("{} is another program's SQLite file, not an opcost database", file_);
+  if (application != kApplicationId)
+    reject("{} is another program's SQLite file, not an opcost database", file_);
   if (version != kFormatVersion) {
-    reject("{} has format version {}, but this opcost reads version {}: upgrade opcost", file_, version, kFormatVersion);
+    reject("{} has format version {}, but this opcost reads version {}: upgrade opcost", file_, version,
+           kFormatVersion);
   }
   return true;
 }
@@ -108,18 +111,23 @@ void Store::add(const Environment& environment, const Tuning& tuning) {
   const Environment& e = environment;
   guarded(file_, [&] {
     transact(*db_, [&] {
-      prepare(*db_, "INSERT OR IGNORE INTO environments VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, ?)", e.id(), e.gpu,
-              e.sm_count, e.memory_bytes, e.driver, e.cuda, e.cudnn, e.cublas, e.method).exec();
-      prepare(*db_, "INSERT OR IGNORE INTO problems VALUES (NULL, ?, ?, ?, ?, ?, ?)", tuning.key, std::string(lead.op),
-              name_of(lead.pass), problem.dtype_name(), problem.flops(), problem.bytes()).exec();
-      // The stamp is later than the problem's last one even if the clock was set back, so the new tuning counts.
+      prepare(*db_, "INSERT OR IGNORE INTO environments VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, ?)", e.id(),
+              e.gpu, e.sm_count, e.memory_bytes, e.driver, e.cuda, e.cudnn, e.cublas, e.method)
+          .exec();
+      prepare(*db_, "INSERT OR IGNORE INTO problems VALUES (NULL, ?, ?, ?, ?, ?, ?)", tuning.key,
+              std::string(lead.op), name_of(lead.pass), problem.dtype_name(), problem.flops(),
+              problem.bytes())
+          .exec();
+      // The stamp is later than the problem's last one even if the clock was set back, so the new tuning
+      // counts.
       prepare(*db_, R"(
           INSERT INTO tunings (environment, problem, cache, effort, failure, measured_at)
           SELECT ?1, p.id, ?3, ?4, nullif(?5, ''), strftime('%Y-%m-%dT%H:%M:%fZ', max(julianday('now'),
                  (SELECT ifnull(julianday(max(measured_at), '+0.001 seconds'), 0) FROM tunings
                   WHERE environment = ?1 AND problem = p.id)))
           FROM problems p WHERE key = ?2)",
-              e.id(), tuning.key, name_of(tuning.cache), name_of(tuning.effort), tuning.failure).exec();
+              e.id(), tuning.key, name_of(tuning.cache), name_of(tuning.effort), tuning.failure)
+          .exec();
       insert_measurements(*db_, db_->getLastInsertRowid(), tuning.measurements);
     });
   });
@@ -128,8 +136,10 @@ void Store::add(const Environment& environment, const Tuning& tuning) {
 void Store::set_label(const Environment& environment, const std::string& label) {
   guarded(file_, [&] {
     transact(*db_, [&] {
-      auto other = prepare(*db_, "SELECT id FROM environments WHERE label = ? AND id != ?", label, environment.id());
-      if (other.executeStep()) reject("the label '{}' already names environment {}", label, other.getColumn(0).getString());
+      auto other =
+          prepare(*db_, "SELECT id FROM environments WHERE label = ? AND id != ?", label, environment.id());
+      if (other.executeStep())
+        reject("the label '{}' already names environment {}", label, other.getColumn(0).getString());
       prepare(*db_, "UPDATE environments SET label = ? WHERE id = ?", label, environment.id()).exec();
     });
   });
@@ -144,8 +154,10 @@ std::vector<StoredEnvironment> Store::environments() const {
     const auto text = [&](int column) { return rows.getColumn(column).getString(); };
     std::vector<StoredEnvironment> found;
     while (rows.executeStep()) {
-      found.push_back({{text(0), rows.getColumn(1), rows.getColumn(2), text(3), text(4), text(5), text(6), rows.getColumn(7)},
-                       text(8), text(9)});
+      found.push_back({{text(0), rows.getColumn(1), rows.getColumn(2), text(3), text(4), text(5), text(6),
+                        rows.getColumn(7)},
+                       text(8),
+                       text(9)});
     }
     return found;
   });
@@ -153,7 +165,8 @@ std::vector<StoredEnvironment> Store::environments() const {
 
 int64_t Store::problem_count(const std::string& environment) const {
   return guarded(file_, [&] {
-    auto count = prepare(*db_, "SELECT count(DISTINCT problem) FROM tunings WHERE environment = ?", environment);
+    auto count =
+        prepare(*db_, "SELECT count(DISTINCT problem) FROM tunings WHERE environment = ?", environment);
     count.executeStep();
     return count.getColumn(0).getInt64();
   });
@@ -172,8 +185,9 @@ std::optional<Tuning> Store::find(const std::string& environment, const std::str
     Tuning tuning{key, cache, parse_enum<Effort>("effort", text(0)), text(1)};
     if (rows.isColumnNull(2)) return tuning;
     do {
-      tuning.measurements.push_back({text(2), text(3), rows.getColumn(4), rows.getColumn(5), rows.getColumn(6),
-                                     rows.getColumn(7), rows.getColumn(8), text(9).empty() ? Names{} : split(text(9), ','),
+      tuning.measurements.push_back({text(2), text(3), rows.getColumn(4), rows.getColumn(5),
+                                     rows.getColumn(6), rows.getColumn(7), rows.getColumn(8),
+                                     text(9).empty() ? Names{} : split(text(9), ','),
                                      rows.getColumn(10).getInt() != 0});
     } while (rows.executeStep());
     return tuning;

@@ -37,7 +37,8 @@ class Store {
   [[nodiscard]] std::vector<StoredEnvironment> environments() const;
   [[nodiscard]] int64_t problem_count(const std::string& environment) const;
   /// The tuning that counts: the newest that could try any candidate.
-  [[nodiscard]] std::optional<Tuning> find(const std::string& environment, const std::string& key, Cache cache) const;
+  [[nodiscard]] std::optional<Tuning> find(const std::string& environment, const std::string& key,
+                                           Cache cache) const;
 
  private:
   Store(const std::filesystem::path& file, int flags);

@@ -35,11 +35,13 @@ class Expander {
     const TensorId shifted = map("sub", {in(0), pivot});
     const TensorId shifted_mean = reduce("mean", shifted, kept);
     const TensorId square_mean = reduce("mean", map("mul", {shifted, shifted}), kept);
-    const TensorId variance = map("relu", {map("sub", {square_mean, map("mul", {shifted_mean, shifted_mean})})});
+    const TensorId variance =
+        map("relu", {map("sub", {square_mean, map("mul", {shifted_mean, shifted_mean})})});
     const TensorId mean = give(1, map("add", {shifted_mean, pivot}));
     normalize(mean, give(2, map("rsqrt", {variance}, whole_.number("eps"))));
 
-    const auto count = static_cast<double>(element_count(shape(in(0)))) / static_cast<double>(element_count(kept));
+    const auto count =
+        static_cast<double>(element_count(shape(in(0)))) / static_cast<double>(element_count(kept));
     const double momentum = whole_.number("momentum");
     give(3, map("blend", {in(3), mean}, momentum));
     give(4, map("blend", {in(4), map("scale", {variance}, count / (count - 1))}, momentum));
@@ -54,11 +56,13 @@ class Expander {
     const TensorId inverse_deviation = in(4);
     const Shape kept = shape(in(2));
     const TensorId centred = map("sub", {in(1), in(3)});
-    const TensorId dscale = give(1, map("mul", {reduce("sum", map("mul", {dy, centred}), kept), inverse_deviation}));
+    const TensorId dscale =
+        give(1, map("mul", {reduce("sum", map("mul", {dy, centred}), kept), inverse_deviation}));
     const TensorId dbias = give(2, reduce("sum", dy, kept));
 
     // dx = gain * dy + slope * centred + offset, with all three factors worked out once for each channel.
-    const double share = static_cast<double>(element_count(kept)) / static_cast<double>(element_count(shape(dy)));
+    const double share =
+        static_cast<double>(element_count(kept)) / static_cast<double>(element_count(shape(dy)));
     const TensorId gain = map("mul", {in(2), inverse_deviation});
     const TensorId pull = map("scale", {gain}, -share);
     const TensorId slope = map("mul", {pull, map("mul", {dscale, inverse_deviation})});
@@ -78,8 +82,10 @@ class Expander {
   [[nodiscard]] Shape shape(TensorId tensor) const { return problem_.tensors[tensor].shape; }
 
   TensorId append(std::string_view name, TensorIds inputs, const Shape& result, Attributes attributes = {}) {
-    const TensorId output = problem_.add(problem_.tensors[in(0)].resized(result).as(DType::fp32), Role::internal);
-    problem_.primitives.push_back({&primitive_named(name), std::move(inputs), {output}, std::move(attributes)});
+    const TensorId output =
+        problem_.add(problem_.tensors[in(0)].resized(result).as(DType::fp32), Role::internal);
+    problem_.primitives.push_back(
+        {&primitive_named(name), std::move(inputs), {output}, std::move(attributes)});
     return output;
   }
 
@@ -89,7 +95,9 @@ class Expander {
     return append(function, inputs, result, {{"value", {value}}});
   }
 
-  TensorId reduce(std::string_view name, TensorId input, const Shape& kept) { return append(name, {input}, kept); }
+  TensorId reduce(std::string_view name, TensorId input, const Shape& kept) {
+    return append(name, {input}, kept);
+  }
 
   TensorId along_axis(std::string_view name, TensorId input) {
     Shape kept = shape(input);

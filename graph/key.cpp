@@ -91,7 +91,8 @@ std::string to_key(const Problem& problem) {
     if (!key.empty()) key += " ; ";
     key += primitive.info->name;
     std::ranges::for_each(primitive.inputs, write);
-    for (const auto& [name, values] : primitive.attributes) key += fmt::format(" {}={}", name, fmt::join(values, ","));
+    for (const auto& [name, values] : primitive.attributes)
+      key += fmt::format(" {}={}", name, fmt::join(values, ","));
     key += " ->";
     std::ranges::for_each(primitive.outputs, write);
   }
@@ -100,7 +101,8 @@ std::string to_key(const Problem& problem) {
 
 Problem parse_key(std::string_view key) {
   Problem problem;
-  for (const std::string& text : split(key, ';')) problem.primitives.push_back(parse_primitive(problem, text));
+  for (const std::string& text : split(key, ';'))
+    problem.primitives.push_back(parse_primitive(problem, text));
   return problem;
 }
 

@@ -32,7 +32,8 @@ int64_t saved_bytes(const Program& program) {
 
 }  // namespace
 
-Lowering::Lowering(const Model& model, Layout layout, Gradients gradients) : model_(model), gradients_(gradients) {
+Lowering::Lowering(const Model& model, Layout layout, Gradients gradients)
+    : model_(model), gradients_(gradients) {
   program_.layout = layout;
   program_.node_parameters.resize(model.nodes.size());
 }
@@ -81,7 +82,8 @@ TensorId Lowering::parameter(const std::string& name, const TensorType& type, Ra
   if (const auto known = parameters_.find(full_name); known != parameters_.end()) {
     const TensorType shared = this->type(known->second);
     if (shared != type) {
-      reject("the shared '{}' is {}, but this node needs {}", full_name, to_string(shared.shape), to_string(type.shape));
+      reject("the shared '{}' is {}, but this node needs {}", full_name, to_string(shared.shape),
+             to_string(type.shape));
     }
     return known->second;
   }
@@ -115,17 +117,20 @@ void Lowering::emit(const std::vector<Primitive>& primitives) {
   program_.steps.push_back({node_, pass_, number->second, std::move(arguments)});
 }
 
-TensorId Lowering::emit(std::string_view primitive, TensorIds inputs, TensorType output, Attributes attributes) {
+TensorId Lowering::emit(std::string_view primitive, TensorIds inputs, TensorType output,
+                        Attributes attributes) {
   const TensorId id = tensor(std::move(output));
   emit({{&primitive_named(primitive), std::move(inputs), {id}, std::move(attributes)}});
   return id;
 }
 
 void Lowering::differentiate(TensorId output, TensorId input, std::function<TensorId(TensorId)> rule) {
-  differentiate(output, TensorIds{input}, [rule = std::move(rule)](TensorId dy) { return TensorIds{rule(dy)}; });
+  differentiate(output, TensorIds{input},
+                [rule = std::move(rule)](TensorId dy) { return TensorIds{rule(dy)}; });
 }
 
-void Lowering::differentiate(TensorId output, const TensorIds& inputs, std::function<TensorIds(TensorId)> rule) {
+void Lowering::differentiate(TensorId output, const TensorIds& inputs,
+                             std::function<TensorIds(TensorId)> rule) {
   if (std::ranges::none_of(inputs, [&](TensorId input) { return needs_gradient(input); })) return;
   flows_[output].needed = true;
   rules_.push_back({node_, output, inputs, std::move(rule)});
@@ -155,8 +160,8 @@ void Lowering::lower_node(const Node& node) {
   for (const Edge& edge : node.inputs) {
     inputs.push_back(program_.node_outputs[edge.node][edge.output]);
     if (const DType given = type(inputs.back()).dtype; given != dtype()) {
-      reject("{} needs {} data, but '{}' is {}", node.op->name, name_of(dtype()), model_.nodes[edge.node].name,
-             name_of(given));
+      reject("{} needs {} data, but '{}' is {}", node.op->name, name_of(dtype()),
+             model_.nodes[edge.node].name, name_of(given));
     }
   }
   program_.node_outputs.push_back(node.op->lower(*this, node, inputs));
@@ -170,7 +175,8 @@ void Lowering::run_backward() {
     if (!needs_gradient(tensor)) continue;
     // About the size that a mean loss gives, so that fp16 gradients stay in range.
     const double bound = 1 / std::sqrt(static_cast<double>(type(tensor).elements()));
-    accumulate(tensor, add_source(output.name + ".grad", type(tensor), Source::Use::output_gradient, {-bound, bound}));
+    accumulate(tensor, add_source(output.name + ".grad", type(tensor), Source::Use::output_gradient,
+                                  {-bound, bound}));
   }
   for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
     const auto gradient = flows_[rule->output].gradient;
@@ -182,7 +188,8 @@ void Lowering::run_backward() {
     for (size_t i = 0; i < given.size(); ++i) accumulate(rule->inputs[i], given[i]);
   }
   for (const Source& source : program_.sources) {
-    if (const auto gradient = flows_[source.tensor].gradient) program_.results.push_back({source.name + ".grad", *gradient});
+    if (const auto gradient = flows_[source.tensor].gradient)
+      program_.results.push_back({source.name + ".grad", *gradient});
   }
 }
 
@@ -205,7 +212,8 @@ Program lower(const Model& model, Layout layout, Gradients gradients) {
 
 std::vector<Program> lower_each_layout(const Model& model, Gradients gradients) {
   std::vector<Program> programs;
-  for (const Layout layout : model.layout ? std::vector{*model.layout} : std::vector{Layout::nchw, Layout::nhwc}) {
+  for (const Layout layout :
+       model.layout ? std::vector{*model.layout} : std::vector{Layout::nchw, Layout::nhwc}) {
     programs.push_back(lower(model, layout, gradients));
   }
   return programs;

@@ -53,14 +53,16 @@ void add_unread_outputs(Model& model) {
     for (const Edge& input : node.inputs) read[input.node] = true;
   }
   for (size_t node = 0; node < read.size(); ++node) {
-    if (!read[node] && model.nodes[node].op != nullptr) model.outputs.push_back({model.nodes[node].name, {node}});
+    if (!read[node] && model.nodes[node].op != nullptr)
+      model.outputs.push_back({model.nodes[node].name, {node}});
   }
 }
 
 }  // namespace
 
 const Value& Node::attribute(std::string_view attribute_name) const {
-  return attributes.at(std::ranges::find(op->attributes, attribute_name, &AttributeSpec::name) - op->attributes.begin());
+  return attributes.at(std::ranges::find(op->attributes, attribute_name, &AttributeSpec::name) -
+                       op->attributes.begin());
 }
 
 void order_nodes(Model& model) {

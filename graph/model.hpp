@@ -13,7 +13,8 @@ namespace opcost {
 
 constexpr size_t kMaxNodes = 1'000'000;
 
-/// A model's arithmetic. TF32 is stored as fp32, and lets convolutions and matrix products round their inputs.
+/// A model's arithmetic. TF32 is stored as fp32, and lets convolutions and matrix products round their
+/// inputs.
 enum class Precision { fp32, tf32, fp16, bf16 };
 template <>
 inline const Names kNames<Precision> = {"fp32", "tf32", "fp16", "bf16"};

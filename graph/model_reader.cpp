@@ -79,7 +79,8 @@ class Reader {
 
   Model read(const Value& document) && {
     if (!document.is_map()) reject_at(document.line, "a model file must be a map with 'inputs' and 'nodes'");
-    const Fields fields(document, {"name", "dtype", "mode", "layout", "dims", "inputs", "blocks", "nodes", "outputs"});
+    const Fields fields(document,
+                        {"name", "dtype", "mode", "layout", "dims", "inputs", "blocks", "nodes", "outputs"});
     read_settings(fields);
     read_dims(fields.find("dims"));
     if (const Value* blocks = fields.find("blocks")) {
@@ -147,7 +148,8 @@ class Reader {
   void read_outputs(const Value& outputs, Wiring::Scope scope) {
     std::set<std::string> seen;
     for (const Value& output : outputs.one_or_many()) {
-      if (!seen.insert(output.word()).second) reject_at(output.line, "output '{}' is listed twice", output.text);
+      if (!seen.insert(output.word()).second)
+        reject_at(output.line, "output '{}' is listed twice", output.text);
       model_.outputs.push_back({output.text, wiring_.follow(wiring_.to_name(scope, output))});
     }
   }
@@ -185,9 +187,11 @@ class Reader {
     const Value* repeat = fields.find("repeat");
     const int64_t copies = repeat == nullptr ? 1 : context.sizes.numbers(*repeat).integer(0, kMaxNodes);
     for (int64_t copy = 0; copy < copies; ++copy) {
-      const std::string full_name = context.prefix + name.text + (repeat == nullptr ? "" : fmt::format(".{}", copy));
-      wires = op == nullptr ? use_block(*block, fields, context, full_name, wires)
-                            : use_operator(*op, fields, context, {.line = entry.line, .node = full_name}, wires);
+      const std::string full_name =
+          context.prefix + name.text + (repeat == nullptr ? "" : fmt::format(".{}", copy));
+      wires = op == nullptr
+                  ? use_block(*block, fields, context, full_name, wires)
+                  : use_operator(*op, fields, context, {.line = entry.line, .node = full_name}, wires);
     }
     if (wires.empty()) reject("'inputs' is empty");
     wiring_.define(context.scope, name, wires, op == nullptr ? block->outputs : op->outputs);
@@ -203,7 +207,8 @@ class Reader {
     if (const Value* owner = fields.find("weight")) pending.weight = wiring_.to_name(context.scope, *owner);
     const size_t index = add(std::move(node), std::move(pending));
     Wires outputs;
-    for (size_t output = 0; output < op.outputs.size(); ++output) outputs.push_back(wiring_.to_edge({index, output}));
+    for (size_t output = 0; output < op.outputs.size(); ++output)
+      outputs.push_back(wiring_.to_edge({index, output}));
     return outputs;
   }
 
@@ -217,7 +222,8 @@ class Reader {
       reject("block '{}' takes {} inputs, but has {}", block_name, block.inputs.size(), inputs.size());
     }
     Sizes sizes(&dims_);
-    for (const std::string& param : block.params) sizes.define(param, caller.sizes.substitute(call.at(param)));
+    for (const std::string& param : block.params)
+      sizes.define(param, caller.sizes.substitute(call.at(param)));
     const Context inside{wiring_.add_scope(), name + ".", sizes};
     for (size_t i = 0; i < inputs.size(); ++i) wiring_.define(inside.scope, block.inputs[i], {inputs[i]});
 
@@ -226,7 +232,8 @@ class Reader {
     expanding_.pop_back();
     if (const Value* declared = block.fields.find("outputs")) {
       outputs.clear();
-      for (const Value& output : declared->one_or_many()) outputs.push_back(wiring_.to_name(inside.scope, output));
+      for (const Value& output : declared->one_or_many())
+        outputs.push_back(wiring_.to_name(inside.scope, output));
     }
     return outputs;
   }

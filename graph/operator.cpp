@@ -11,8 +11,8 @@ AttributeSpec flag(std::string name, bool fallback) {
 const std::vector<Operator>& operators() {
   static const std::vector<Operator> all = [] {
     std::vector<Operator> table;
-    for (const auto& family : {convolution_operators(), matrix_operators(), pool_operators(), norm_operators(),
-                               pointwise_operators(), shape_operators()}) {
+    for (const auto& family : {convolution_operators(), matrix_operators(), pool_operators(),
+                               norm_operators(), pointwise_operators(), shape_operators()}) {
       table.insert(table.end(), family.begin(), family.end());
     }
     return table;
@@ -44,7 +44,8 @@ Node read_node(const Operator& op, const Fields& fields, const Sizes& sizes, siz
     node.attributes.push_back(given ? sizes.numbers(fields.at(spec.name), spec.words)
                                     : Value::scalar(*spec.fallback, spec.name));
   }
-  if (const Value* trainable = fields.find("trainable")) node.trainable = sizes.substitute(*trainable).boolean();
+  if (const Value* trainable = fields.find("trainable"))
+    node.trainable = sizes.substitute(*trainable).boolean();
   return node;
 }
 

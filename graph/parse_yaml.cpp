@@ -38,7 +38,9 @@ class Handler : public YAML::EventHandler {
   void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
   void OnDocumentEnd() override {}
 
-  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add({.line = mark.line + 1}, anchor); }
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    add({.line = mark.line + 1}, anchor);
+  }
 
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& text) override {
@@ -83,7 +85,8 @@ class Handler : public YAML::EventHandler {
 
   void count(const Value& value, int line, size_t depth) {
     if (++aliased_ > kMaxAliasedValues || depth > kMaxNesting) {
-      reject_at(line, "aliases expand past the limit of {} values or {} levels", kMaxAliasedValues, kMaxNesting);
+      reject_at(line, "aliases expand past the limit of {} values or {} levels", kMaxAliasedValues,
+                kMaxNesting);
     }
     if (!value.children) return;
     for (const Value& child : *value.children) count(child, line, depth + 1);

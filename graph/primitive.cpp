@@ -28,7 +28,9 @@ PrimitiveInfo function(std::string_view name, std::vector<Range> inputs, double 
   constexpr std::string_view kSuffix = "_grad";
   const bool gradient = name.ends_with(kSuffix);
   const std::string_view op = gradient ? name.substr(0, name.size() - kSuffix.size()) : name;
-  return {name, Kind::pointwise, op, gradient ? Pass::backward_data : Pass::forward, std::move(inputs), reference, cuda};
+  return {
+      name, Kind::pointwise, op, gradient ? Pass::backward_data : Pass::forward, std::move(inputs), reference,
+      cuda};
 }
 
 const std::vector<PrimitiveInfo>& table() {

@@ -21,10 +21,12 @@ Work work_of(const Problem& problem, const Primitive& primitive) {
     const ConvTensors conv = conv_tensors(primitive);
     const TensorType& w = problem.tensors[conv.w];
     const int64_t fan_in = w.elements() / w.shape[0];
-    const double total = static_cast<double>(problem.tensors[conv.y].elements()) * static_cast<double>(fan_in);
+    const double total =
+        static_cast<double>(problem.tensors[conv.y].elements()) * static_cast<double>(fan_in);
     return {std::max<int64_t>(1, static_cast<int64_t>(total / outputs)), total};
   }
-  if (primitive.kind() == Kind::matmul) return {input.shape.back(), outputs * static_cast<double>(input.shape.back())};
+  if (primitive.kind() == Kind::matmul)
+    return {input.shape.back(), outputs * static_cast<double>(input.shape.back())};
   if (is_pool(primitive.kind())) return {element_count(window_of(problem, primitive).kernel)};
   if (is_reduction(primitive.kind())) return {input.elements() / output.elements()};
   return {};
@@ -47,8 +49,9 @@ TensorIds Problem::with_role(Role role) const {
 }
 
 const Primitive* Problem::producer(TensorId tensor) const {
-  const auto found = std::ranges::find_if(
-      primitives, [&](const Primitive& primitive) { return std::ranges::count(primitive.outputs, tensor) > 0; });
+  const auto found = std::ranges::find_if(primitives, [&](const Primitive& primitive) {
+    return std::ranges::count(primitive.outputs, tensor) > 0;
+  });
   return found == primitives.end() ? nullptr : &*found;
 }
 
@@ -77,12 +80,14 @@ int64_t Problem::bytes() const {
 int64_t Problem::reduction_length() const {
   const Problem plain = decompose(*this);
   int64_t longest = 1;
-  for (const Primitive& primitive : plain.primitives) longest = std::max(longest, work_of(plain, primitive).terms);
+  for (const Primitive& primitive : plain.primitives)
+    longest = std::max(longest, work_of(plain, primitive).terms);
   return longest;
 }
 
 bool Problem::allows_tf32() const {
-  return std::ranges::any_of(primitives, [](const Primitive& primitive) { return primitive.number("tf32") != 0; });
+  return std::ranges::any_of(primitives,
+                             [](const Primitive& primitive) { return primitive.number("tf32") != 0; });
 }
 
 std::string Problem::dtype_name() const { return allows_tf32() ? "tf32" : name_of(tensors.at(0).dtype); }
@@ -97,13 +102,15 @@ Range Problem::range_of(TensorId input) const {
 
 void join_axes(Problem& problem) {
   const bool joinable = std::ranges::all_of(problem.primitives, [](const Primitive& primitive) {
-    return primitive.kind() == Kind::pointwise || primitive.kind() == Kind::first || is_reduction(primitive.kind());
+    return primitive.kind() == Kind::pointwise || primitive.kind() == Kind::first ||
+           is_reduction(primitive.kind());
   });
   if (!joinable) return;
 
   // The last of the largest tensors leads, so that a copy's writes are in order.
-  const TensorType lead = *std::max_element(problem.tensors.rbegin(), problem.tensors.rend(),
-                                            [](const auto& a, const auto& b) { return a.elements() < b.elements(); });
+  const TensorType lead =
+      *std::max_element(problem.tensors.rbegin(), problem.tensors.rend(),
+                        [](const auto& a, const auto& b) { return a.elements() < b.elements(); });
   std::vector<TensorType> joined;
   for (const TensorType& tensor : problem.tensors) joined.push_back({tensor.dtype, {}, {}});
   for (const size_t axis : lead.axis_order()) {

@@ -4,7 +4,9 @@
 
 namespace opcost {
 
-const Shape& Program::shape_of(Edge edge) const { return tensors[node_outputs[edge.node][edge.output]].type.shape; }
+const Shape& Program::shape_of(Edge edge) const {
+  return tensors[node_outputs[edge.node][edge.output]].type.shape;
+}
 
 std::vector<double> Program::node_flops() const {
   std::vector<double> flops(node_outputs.size());

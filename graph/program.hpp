@@ -54,7 +54,7 @@ struct Program {
   std::vector<Result> results;
   std::vector<TensorIds> node_outputs;
   std::vector<int64_t> node_parameters;  ///< The trainable elements that each node owns.
-  int64_t saved_bytes = 0;  ///< Activations that the backward pass reads from the forward one.
+  int64_t saved_bytes = 0;               ///< Activations that the backward pass reads from the forward one.
 
   [[nodiscard]] const Shape& shape_of(Edge edge) const;
   /// Forward FLOPs of each node.

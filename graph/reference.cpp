@@ -37,7 +37,8 @@ void for_each_point(const Box& box, Visit visit) {
   Shape index(box.size());
   Shape point(box.size());
   do {
-    for (size_t axis = 0; axis < box.size(); ++axis) point[axis] = box[axis].start + index[axis] * box[axis].step;
+    for (size_t axis = 0; axis < box.size(); ++axis)
+      point[axis] = box[axis].start + index[axis] * box[axis].step;
     visit(point);
   } while (advance(index, counts));
 }
@@ -69,7 +70,8 @@ void extend(Run& run, int64_t position) {
 }
 
 /// Batch and channel are taken from `point`, and so is the spatial position of whichever is `fixed`.
-Meetings meetings(const Window& window, const Shape& input, const Shape& output, Fixed fixed, const Shape& point) {
+Meetings meetings(const Window& window, const Shape& input, const Shape& output, Fixed fixed,
+                  const Shape& point) {
   const Box front = box_at({point[0], point[1]});
   Meetings found{front, front, front};
   for (size_t axis = 0; axis < window.rank(); ++axis) {
@@ -101,12 +103,14 @@ std::vector<double> tap_numbers(const Window& window, const Box& taps) {
   return numbers;
 }
 
-double average_divisor(const Primitive& primitive, const Window& window, const Shape& input, const Shape& point) {
+double average_divisor(const Primitive& primitive, const Window& window, const Shape& input,
+                       const Shape& point) {
   const bool padding_counts = primitive.number("exclude_padding") == 0;
   int64_t divisor = 1;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const int64_t start = point[axis + 2] * window.stride[axis] - window.before[axis];
-    const int64_t end = std::min(start + window.kernel[axis], input[axis + 2] + (padding_counts ? window.after[axis] : 0));
+    const int64_t end =
+        std::min(start + window.kernel[axis], input[axis + 2] + (padding_counts ? window.after[axis] : 0));
     divisor *= end - (padding_counts ? start : std::max<int64_t>(start, 0));
   }
   return static_cast<double>(divisor);
@@ -154,9 +158,10 @@ Reference::Values Reference::spread(TensorId tensor, const Box& box) {
   if (std::ssize(few) == volume(box)) return few;
   Values result;
   result.reserve(volume(box));
-  for_each_line(whole, TensorType::packed(DType::fp32, counts).strides, [&](int64_t start, int64_t step, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) result.push_back(few[start + i * step]);
-  });
+  for_each_line(whole, TensorType::packed(DType::fp32, counts).strides,
+                [&](int64_t start, int64_t step, int64_t count) {
+                  for (int64_t i = 0; i < count; ++i) result.push_back(few[start + i * step]);
+                });
   return result;
 }
 
@@ -173,7 +178,8 @@ Reference::Values Reference::pointwise(const Primitive& primitive, const Box& bo
   for_each_line(box, problem_.output(primitive).strides, [&](int64_t start, int64_t step, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       const size_t n = result.size();
-      result.push_back(primitive.info->reference({inputs[0][n], inputs[1][n], inputs[2][n], value, start + i * step}));
+      result.push_back(
+          primitive.info->reference({inputs[0][n], inputs[1][n], inputs[2][n], value, start + i * step}));
     }
   });
   return result;

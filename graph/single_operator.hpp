@@ -22,6 +22,7 @@ struct SingleOperator {
 };
 
 /// `defaults` gives the type, mode and layout where the description leaves them out, and `pass` the pass.
-SingleOperator read_single_operator(const Value& description, const Overrides& defaults = {}, std::optional<Pass> pass = Pass::forward);
+SingleOperator read_single_operator(const Value& description, const Overrides& defaults = {},
+                                    std::optional<Pass> pass = Pass::forward);
 
 }  // namespace opcost

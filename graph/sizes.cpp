@@ -46,7 +46,8 @@ class Arithmetic {
         bounded(result);
       } else if (take('/')) {
         const int64_t divisor = factor(depth);
-        if (divisor == 0 || result % divisor != 0) fail(fmt::format("is not exact: {} / {}", result, divisor));
+        if (divisor == 0 || result % divisor != 0)
+          fail(fmt::format("is not exact: {} / {}", result, divisor));
         result /= divisor;
       } else {
         return result;
@@ -126,8 +127,10 @@ Value Sizes::substitute(const Value& value) const {
     if (result.line == 0) result.line = value.line;
     return result;
   }
-  if (parse_number<double>(value.text) || value.text.find_first_of("+-*/()") == std::string::npos) return value;
-  const int64_t result = located({.line = value.line}, [&] { return Arithmetic(value.text, *this).evaluate(); });
+  if (parse_number<double>(value.text) || value.text.find_first_of("+-*/()") == std::string::npos)
+    return value;
+  const int64_t result =
+      located({.line = value.line}, [&] { return Arithmetic(value.text, *this).evaluate(); });
   return Value::scalar(std::to_string(result), value.key, value.line);
 }
 

@@ -48,7 +48,8 @@ int64_t Value::integer(int64_t least, int64_t most) const {
 
 double Value::real(double least, double most) const {
   const auto number = parse_number<double>(text);
-  if (!number || !(*number >= least && *number <= most)) expected(fmt::format("a number from {} to {}", least, most));
+  if (!number || !(*number >= least && *number <= most))
+    expected(fmt::format("a number from {} to {}", least, most));
   return *number;
 }
 
@@ -85,7 +86,8 @@ std::vector<Value> Value::one_or_many() const { return is_list() ? *children : s
 
 const Value* Value::find(std::string_view name) const {
   if (!is_map()) expected("a map of keys and values");
-  const auto found = std::ranges::find(*children, fold(name), [](const Value& entry) { return fold(entry.key); });
+  const auto found =
+      std::ranges::find(*children, fold(name), [](const Value& entry) { return fold(entry.key); });
   return found == children->end() ? nullptr : &*found;
 }
 

@@ -7,7 +7,9 @@ using testing::AllOf;
 
 TEST(Check, ReportsShapesParametersAndFlopsAtEachPointOfASweep) {
   const Sandbox sandbox;
-  sandbox.write("m.yaml", "dims: {batch: 1}\ninputs: {x: [batch, 3]}\nnodes: [{op: linear, name: fc, out_features: 2}]");
+  sandbox.write(
+      "m.yaml",
+      "dims: {batch: 1}\ninputs: {x: [batch, 3]}\nnodes: [{op: linear, name: fc, out_features: 2}]");
   const std::vector<Json> lines = sandbox.run("opcost check --dim batch=4,8 m.yaml --json").lines();
   ASSERT_EQ(lines.size(), 2);
   EXPECT_EQ(lines[1]["outputs"], Json::parse(R"([{"name": "fc", "shape": [8, 2]}])"));
@@ -27,8 +29,9 @@ TEST(Estimate, IsTheSumOfItsStepsAndSaysWhatItIsOf) {
   EXPECT_DOUBLE_EQ(estimate["backward_us"], sums[false]);
   EXPECT_DOUBLE_EQ(estimate["total_us"], sums[true] + sums[false]);
   EXPECT_THAT(sandbox.run("opcost estimate small.yaml").out,
-              AllOf(HasSubstr("Scripted GPU"), HasSubstr("fp32 (the default), training"), HasSubstr("tuning gains 2.00x"),
-                    HasSubstr("cudnn:knobbed tile=3"), HasSubstr("Left out: optimizer")));
+              AllOf(HasSubstr("Scripted GPU"), HasSubstr("fp32 (the default), training"),
+                    HasSubstr("tuning gains 2.00x"), HasSubstr("cudnn:knobbed tile=3"),
+                    HasSubstr("Left out: optimizer")));
 }
 
 TEST(Estimate, GivesNoTotalButACommandThatMeasuresWhatIsMissing) {
@@ -46,8 +49,10 @@ TEST(Estimate, GivesNoTotalButACommandThatMeasuresWhatIsMissing) {
 
 TEST(Query, AnswersEveryLineInOrder) {
   const Sandbox sandbox(Sandbox::Worker::scripted);
-  ASSERT_EQ(sandbox.run("opcost op conv input=2,3,8,8 out_channels=4 kernel_size=3 'padding=[0,1],[0,1]'").code, 0);
-  const std::string conv = R"({"op": "conv", "input": [2, 3, 8, 8], "kernel_size": 3, "padding": [[0, 1], [0, 1]], "out_channels": )";
+  ASSERT_EQ(
+      sandbox.run("opcost op conv input=2,3,8,8 out_channels=4 kernel_size=3 'padding=[0,1],[0,1]'").code, 0);
+  const std::string conv =
+      R"({"op": "conv", "input": [2, 3, 8, 8], "kernel_size": 3, "padding": [[0, 1], [0, 1]], "out_channels": )";
   sandbox.write("good", conv + "4}\n" + conv + "5}\n" + R"({"op": "flatten", "input": [2, 3]})" + "\n");
   sandbox.write("bad", "nonsense\n" + conv + "4, \"out_channels\": 5}\n");
   EXPECT_EQ(sandbox.run("opcost query < good").code, 4);
@@ -67,7 +72,8 @@ TEST(Query, AnswersEveryLineInOrder) {
 
 TEST(Query, AnswersBeforeItsInputEnds) {
   const Sandbox sandbox;
-  const Outcome outcome = sandbox.run(R"(mkfifo answers; { echo '{"op": "flatten", "input": [2, 3]}'; head -n 1 answers >&3; } 3>got |
+  const Outcome outcome = sandbox.run(
+      R"(mkfifo answers; { echo '{"op": "flatten", "input": [2, 3]}'; head -n 1 answers >&3; } 3>got |
                                          timeout 60 opcost query > answers; cat got)");
   EXPECT_EQ(outcome.json()["output"], Json({2, 3}));
 }
@@ -75,10 +81,17 @@ TEST(Query, AnswersBeforeItsInputEnds) {
 TEST(ExitCodes, AreTwoForBadInputEvenWithoutAGpu) {
   const Sandbox sandbox;
   for (const auto& [command, cause] : std::vector<std::pair<std::string, std::string>>{
-           {"", "Usage"}, {"check absent.yaml", "No such file"}, {"check .", "Is a directory"}, {"check small.yaml --dim batch", "NAME=NUMBERS"},
-           {"tune small.yaml --dtype bf61", "did you mean 'bf16'"}, {"tune small.yaml --effort hard", "quick, normal, full"}, {"tune", "needs a model"},
-           {"op conv input=1,1,4,4", "'out_channels' is missing"}, {"run small.yaml --weights small.yaml", "not a safetensors file"},
-           {"run small.yaml --results small.yaml", "would overwrite"}, {"estimate small.yaml --env nope", "unknown environment"}}) {
+           {"", "Usage"},
+           {"check absent.yaml", "No such file"},
+           {"check .", "Is a directory"},
+           {"check small.yaml --dim batch", "NAME=NUMBERS"},
+           {"tune small.yaml --dtype bf61", "did you mean 'bf16'"},
+           {"tune small.yaml --effort hard", "quick, normal, full"},
+           {"tune", "needs a model"},
+           {"op conv input=1,1,4,4", "'out_channels' is missing"},
+           {"run small.yaml --weights small.yaml", "not a safetensors file"},
+           {"run small.yaml --results small.yaml", "would overwrite"},
+           {"estimate small.yaml --env nope", "unknown environment"}}) {
     const Outcome outcome = sandbox.run("opcost " + command);
     EXPECT_EQ(outcome.code, 2) << command;
     EXPECT_THAT(outcome.err, HasSubstr(cause));
@@ -87,7 +100,8 @@ TEST(ExitCodes, AreTwoForBadInputEvenWithoutAGpu) {
 
 TEST(ExitCodes, AreThreeWithTheReasonInABuildWithoutCuda) {
   const Sandbox sandbox;
-  for (const std::string command : {"tune small.yaml", "run small.yaml", "op relu input=4", "doctor", "doctor --json"}) {
+  for (const std::string command :
+       {"tune small.yaml", "run small.yaml", "op relu input=4", "doctor", "doctor --json"}) {
     const Outcome outcome = sandbox.run("opcost " + command);
     EXPECT_EQ(outcome.code, 3) << command;
     EXPECT_THAT(outcome.out + outcome.err, HasSubstr("built without CUDA"));

@@ -31,8 +31,10 @@ Shape output(const std::string& fields) {
 }
 
 TEST(Zoo, HasTorchvisionsParametersAndFlops) {
-  for (const auto& [name, parameters, flops] : {std::tuple("resnet50", 25'557'032, 4.089e9), std::tuple("mobilenet_v2", 3'504'872, 0.3008e9)}) {
-    const Program program = lower(load_model(fmt::format("models/{}.yaml", name), {.dims = {{"batch", 1}}}), Layout::nhwc);
+  for (const auto& [name, parameters, flops] :
+       {std::tuple("resnet50", 25'557'032, 4.089e9), std::tuple("mobilenet_v2", 3'504'872, 0.3008e9)}) {
+    const Program program =
+        lower(load_model(fmt::format("models/{}.yaml", name), {.dims = {{"batch", 1}}}), Layout::nhwc);
     const std::vector<double> each = program.node_flops();
     EXPECT_EQ(std::reduce(program.node_parameters.begin(), program.node_parameters.end()), parameters);
     EXPECT_NEAR(std::reduce(each.begin(), each.end()) / (2 * flops), 1, 1e-3);
@@ -40,10 +42,17 @@ TEST(Zoo, HasTorchvisionsParametersAndFlops) {
 }
 
 TEST(Shapes, FollowPyTorch) {
-  EXPECT_THAT(output("op: conv, input: [16, 128, 256, 256], out_channels: 8, kernel_size: 3, stride: 2, padding: [[0, 1], [0, 1]]"), ElementsAre(16, 8, 128, 128));
-  EXPECT_THAT(output("op: conv, input: [1, 1, 9, 8], out_channels: 2, kernel_size: 4, padding: same"), ElementsAre(1, 2, 9, 8));
-  EXPECT_THAT(output("op: conv, input: [1, 1, 9, 8], out_channels: 2, kernel_size: 3, dilation: 2, padding: valid"), ElementsAre(1, 2, 5, 4));
-  EXPECT_THAT(output("op: max_pool, input: [1, 2, 3, 6, 5], kernel_size: 3, stride: 3, padding: 1, ceil_mode: true"), ElementsAre(1, 2, 2, 3, 2));
+  EXPECT_THAT(output("op: conv, input: [16, 128, 256, 256], out_channels: 8, kernel_size: 3, stride: 2, "
+                     "padding: [[0, 1], [0, 1]]"),
+              ElementsAre(16, 8, 128, 128));
+  EXPECT_THAT(output("op: conv, input: [1, 1, 9, 8], out_channels: 2, kernel_size: 4, padding: same"),
+              ElementsAre(1, 2, 9, 8));
+  EXPECT_THAT(
+      output("op: conv, input: [1, 1, 9, 8], out_channels: 2, kernel_size: 3, dilation: 2, padding: valid"),
+      ElementsAre(1, 2, 5, 4));
+  EXPECT_THAT(
+      output("op: max_pool, input: [1, 2, 3, 6, 5], kernel_size: 3, stride: 3, padding: 1, ceil_mode: true"),
+      ElementsAre(1, 2, 2, 3, 2));
   EXPECT_THAT(output("op: avg_pool, input: [1, 2, 9, 8], kernel_size: 2"), ElementsAre(1, 2, 4, 4));
   EXPECT_THAT(output("op: linear, input: [5, 7, 3], out_features: 2"), ElementsAre(5, 7, 2));
   EXPECT_THAT(output("op: flatten, input: [2, 3, 4, 5], end_dim: 2"), ElementsAre(2, 12, 5));
@@ -51,25 +60,31 @@ TEST(Shapes, FollowPyTorch) {
 }
 
 TEST(Keys, AreReadable) {
-  EXPECT_THAT(keys("op: conv, input: [8, 3, 32, 32], out_channels: 16, kernel_size: 3, stride: 2, bias: false, dtype: bf16, layout: nhwc, mode: infer"),
+  EXPECT_THAT(keys("op: conv, input: [8, 3, 32, 32], out_channels: 16, kernel_size: 3, stride: 2, bias: "
+                   "false, dtype: bf16, layout: nhwc, mode: infer"),
               ElementsAre("conv bf16[8,3,32,32]nhwc bf16[16,3,3,3]nhwc stride=2,2 -> bf16[8,16,15,15]nhwc"));
-  EXPECT_THAT(keys("op: linear, input: [4, 6], out_features: 2, dtype: tf32, mode: infer"),
-              ElementsAre("matmul fp32[4,6] fp32[6,2]{1,6} tf32=1 -> ~fp32[4,2] ; add %2 fp32[1,2] -> fp32[4,2]"));
+  EXPECT_THAT(
+      keys("op: linear, input: [4, 6], out_features: 2, dtype: tf32, mode: infer"),
+      ElementsAre("matmul fp32[4,6] fp32[6,2]{1,6} tf32=1 -> ~fp32[4,2] ; add %2 fp32[1,2] -> fp32[4,2]"));
 }
 
 TEST(Keys, AreEqualForEqualWork) {
   EXPECT_EQ(keys("op: relu, input: [2, 3, 4, 5], layout: nhwc, dtype: tf32"), keys("op: relu, input: [120]"));
-  EXPECT_EQ(keys("op: add, inputs: [[4], [3, 4]], pass: forward"), keys("op: add, inputs: [[3, 4], [1, 4]], pass: forward"));
+  EXPECT_EQ(keys("op: add, inputs: [[4], [3, 4]], pass: forward"),
+            keys("op: add, inputs: [[3, 4], [1, 4]], pass: forward"));
   const std::string conv = "op: conv, input: [2, 3, 8, 8], out_channels: 4, ";
-  EXPECT_EQ(keys(conv + "kernel_size: 3, padding: same"), keys(conv + "kernel_size: [3, 3], padding: [[1, 1], 1]"));
+  EXPECT_EQ(keys(conv + "kernel_size: 3, padding: same"),
+            keys(conv + "kernel_size: [3, 3], padding: [[1, 1], 1]"));
   EXPECT_EQ(keys(conv + "kernel_size: 1, dilation: 2"), keys(conv + "kernel_size: 1"));
 }
 
 TEST(Keys, DifferForDifferentWork) {
   std::set<std::string> seen;
-  for (const char* change : {"", ", dtype: tf32", ", dtype: fp16", ", dtype: bf16", ", layout: nhwc", ", groups: 2", ", stride: 2",
-                             ", padding: 1", ", padding: [[0, 2], [0, 2]]", ", padding: [[2, 0], [2, 0]]", ", padding: 1, dilation: 2"}) {
-    for (const std::string& key : keys(fmt::format("op: conv, input: [2, 4, 8, 8], out_channels: 4, kernel_size: 3, bias: false{}", change))) {
+  for (const char* change : {"", ", dtype: tf32", ", dtype: fp16", ", dtype: bf16", ", layout: nhwc",
+                             ", groups: 2", ", stride: 2", ", padding: 1", ", padding: [[0, 2], [0, 2]]",
+                             ", padding: [[2, 0], [2, 0]]", ", padding: 1, dilation: 2"}) {
+    for (const std::string& key : keys(fmt::format(
+             "op: conv, input: [2, 4, 8, 8], out_channels: 4, kernel_size: 3, bias: false{}", change))) {
       EXPECT_TRUE(seen.insert(key).second) << key;
     }
   }
@@ -88,10 +103,14 @@ TEST(Keys, ReadBackAsTheSameProblem) {
 }
 
 TEST(Backward, SkipsTheModelsInputAndWhatIsFrozen) {
-  const std::string head = "inputs: {x: [2, 3, 4, 4]}\nnodes:\n- {op: relu}\n- {op: conv, out_channels: 2, kernel_size: 1, bias: false";
+  const std::string head =
+      "inputs: {x: [2, 3, 4, 4]}\nnodes:\n- {op: relu}\n- {op: conv, out_channels: 2, kernel_size: 1, bias: "
+      "false";
   const std::string tail = "}\n- {op: conv, out_channels: 2, kernel_size: 3}";
-  EXPECT_THAT(primitives(head + tail), ElementsAre("relu", "conv", "conv", "add", "sum", "conv_wgrad", "conv_dgrad", "conv_wgrad"));
-  EXPECT_THAT(primitives(head + ", trainable: false" + tail), ElementsAre("relu", "conv", "conv", "add", "sum", "conv_wgrad"));
+  EXPECT_THAT(primitives(head + tail),
+              ElementsAre("relu", "conv", "conv", "add", "sum", "conv_wgrad", "conv_dgrad", "conv_wgrad"));
+  EXPECT_THAT(primitives(head + ", trainable: false" + tail),
+              ElementsAre("relu", "conv", "conv", "add", "sum", "conv_wgrad"));
   EXPECT_THAT(primitives(head + tail + "\nmode: infer"), ElementsAre("relu", "conv", "conv", "add"));
 }
 
@@ -99,7 +118,8 @@ TEST(Views, CostNothingUnlessMemoryMustMove) {
   EXPECT_THAT(keys("op: flatten, input: [2, 3, 4, 4], layout: nchw"), IsEmpty());
   EXPECT_THAT(keys("op: flatten, input: [2, 3, 1, 1], layout: nhwc"), IsEmpty());
   EXPECT_THAT(keys("op: dropout, input: [2, 3], mode: infer"), IsEmpty());
-  EXPECT_THAT(keys("op: flatten, input: [2, 3, 4, 4], layout: nhwc"), ElementsAre(HasSubstr("copy"), HasSubstr("copy")));
+  EXPECT_THAT(keys("op: flatten, input: [2, 3, 4, 4], layout: nhwc"),
+              ElementsAre(HasSubstr("copy"), HasSubstr("copy")));
 }
 
 TEST(SingleOperator, HasOnlyTheStepsOfItsPass) {
@@ -117,10 +137,13 @@ TEST(Memory, IsReusedAlongAChain) {
 }
 
 TEST(NodeOrder, ChangesNoWork) {
-  Names lines = {"{op: conv, name: a, inputs: x, out_channels: 2, kernel_size: 1}", "{op: relu, name: b, inputs: a}",
-                 "{op: batch_norm, name: c, inputs: a}", "{op: add, name: d, inputs: [b, c, a]}", "{op: relu6, name: e, inputs: c}"};
+  Names lines = {"{op: conv, name: a, inputs: x, out_channels: 2, kernel_size: 1}",
+                 "{op: relu, name: b, inputs: a}", "{op: batch_norm, name: c, inputs: a}",
+                 "{op: add, name: d, inputs: [b, c, a]}", "{op: relu6, name: e, inputs: c}"};
   const auto sorted_keys = [&] {
-    Names all = keys(lower(parse_model(fmt::format("inputs: {{x: [2, 3, 4, 4]}}\nnodes: [{}]", fmt::join(lines, ", ")), "m"), Layout::nhwc));
+    Names all = keys(lower(
+        parse_model(fmt::format("inputs: {{x: [2, 3, 4, 4]}}\nnodes: [{}]", fmt::join(lines, ", ")), "m"),
+        Layout::nhwc));
     std::ranges::sort(all);
     return all;
   };

@@ -13,7 +13,8 @@ Names outline(const std::string& yaml, const Overrides& overrides = {}) {
   const Model model = parse_model(yaml, "m.yaml", overrides);
   const Program program = lower(model, Layout::nchw);
   Names nodes;
-  for (size_t node = 0; node < model.nodes.size(); ++node) nodes.push_back(model.nodes[node].name + to_string(program.shape_of({node})));
+  for (size_t node = 0; node < model.nodes.size(); ++node)
+    nodes.push_back(model.nodes[node].name + to_string(program.shape_of({node})));
   return nodes;
 }
 
@@ -22,7 +23,9 @@ std::string error_in(const std::string& yaml) {
 }
 
 /// The first of `nodes` is on line 4.
-std::string error_in_nodes(const std::string& nodes) { return error_in("dims: {width: 8}\ninputs: {x: [2, 3, 8, 8]}\nnodes:\n" + nodes); }
+std::string error_in_nodes(const std::string& nodes) {
+  return error_in("dims: {width: 8}\ninputs: {x: [2, 3, 8, 8]}\nnodes:\n" + nodes);
+}
 
 TEST(ModelFile, ExpandsBlocksWithParametersAndRepeats) {
   EXPECT_THAT(outline(R"(
@@ -36,7 +39,9 @@ nodes:
   - {block: layer, name: body, width: 2 * wide, repeat: base}
   - {block: layer, width: 3, repeat: 0}
   - {op: relu}
-)"), ElementsAre("x[2,4]", "body.0.fc[2,6]", "body.0.relu_0[2,6]", "body.1.fc[2,6]", "body.1.relu_0[2,6]", "relu_0[2,6]"));
+)"),
+              ElementsAre("x[2,4]", "body.0.fc[2,6]", "body.0.relu_0[2,6]", "body.1.fc[2,6]",
+                          "body.1.relu_0[2,6]", "relu_0[2,6]"));
 }
 
 TEST(ModelFile, ConnectsBlocksWithSeveralInputsAndOutputs) {
@@ -52,7 +57,8 @@ nodes:
   - {block: swap, name: pair, inputs: [a, b]}
   - {op: relu6, name: by_name, inputs: pair.first}
 )";
-  EXPECT_THAT(outline(yaml), ElementsAre("a[1,2]", "b[1,3]", "by_number[1,2]", "pair.first[1,3]", "by_name[1,3]"));
+  EXPECT_THAT(outline(yaml),
+              ElementsAre("a[1,2]", "b[1,3]", "by_number[1,2]", "pair.first[1,3]", "by_name[1,3]"));
   EXPECT_THAT(names_in(parse_model(yaml, "m").outputs), ElementsAre("by_number", "by_name"));
   EXPECT_THAT(names_in(parse_model(yaml + "outputs: [pair]", "m").outputs), ElementsAre("pair"));
 }
@@ -60,44 +66,65 @@ nodes:
 TEST(ModelFile, YieldsToTheCommandLine) {
   EXPECT_EQ(outline(kSmallModel, {.dims = {{"batch", 7}}}).back(), "odds[7,5]");
   EXPECT_EQ(outline(kSmallModel, {.inputs = {{"image", {2, 1, 30, 30}}}}).front(), "image[2,1,30,30]");
-  EXPECT_THAT(rejection([] { outline(kSmallModel, {.dims = {{"bacth", 1}}}); }), HasSubstr("did you mean 'batch'"));
-  EXPECT_THAT(rejection([] { outline(kSmallModel, {.inputs = {{"imag", {1}}}}); }), HasSubstr("did you mean 'image'"));
+  EXPECT_THAT(rejection([] {
+                outline(kSmallModel, {.dims = {{"bacth", 1}}});
+              }),
+              HasSubstr("did you mean 'batch'"));
+  EXPECT_THAT(rejection([] {
+                outline(kSmallModel, {.inputs = {{"imag", {1}}}});
+              }),
+              HasSubstr("did you mean 'image'"));
 }
 
 TEST(ModelFile, ReadsTheSameAsPeopleSaveAndTypeIt) {
   const std::string clean = kSmallModel;
-  const auto changed = [&](const char* from, const char* to) { return boost::replace_all_copy(clean, from, to); };
+  const auto changed = [&](const char* from, const char* to) {
+    return boost::replace_all_copy(clean, from, to);
+  };
   for (const std::string& yaml :
-       {"\xEF\xBB\xBF" + clean, "---\n" + clean + "---\n", changed("\n", "\r\n"), changed("batch_norm", "BatchNorm"), changed("op:", "Op:"),
-        changed("false", "No"), changed("out_channels: 8", "out_channels: '8'"), changed("stride: 2", "stride: 2.0"),
+       {"\xEF\xBB\xBF" + clean, "---\n" + clean + "---\n", changed("\n", "\r\n"),
+        changed("batch_norm", "BatchNorm"), changed("op:", "Op:"), changed("false", "No"),
+        changed("out_channels: 8", "out_channels: '8'"), changed("stride: 2", "stride: 2.0"),
         changed("kernel_size: 3, stride: 2", "<<: {kernel_size: 3, stride: 1}, stride: 2")}) {
     EXPECT_EQ(outline(yaml), outline(clean)) << yaml;
   }
-  EXPECT_EQ(outline("inputs: {x: [1, 2]}\nnodes: [&fc {op: linear, out_features: 3}, {<<: *fc, out_features: 4}, *fc]").at(2), "linear_1[1,4]");
+  EXPECT_EQ(
+      outline(
+          "inputs: {x: [1, 2]}\nnodes: [&fc {op: linear, out_features: 3}, {<<: *fc, out_features: 4}, *fc]")
+          .at(2),
+      "linear_1[1,4]");
 }
 
 TEST(ModelErrors, GiveFileLineNodeAndCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"- {op: convv, name: a}", "m.yaml:4: node 'a': unknown operator 'convv'; did you mean 'conv'?"},
-      {"- op: conv\n  out_channels: 2\n  kernel: 3", "m.yaml:6: node 'conv_0': unknown key 'kernel'; did you mean 'kernel_size'?"},
-      {"- op: linear\n  out_features: 2\n  out_features: 3", "m.yaml:6: node 'linear_0': repeated key 'out_features'"},
-      {"- {op: linear, out_features: 2, OUT_FEATURES: 3}", "m.yaml:4: node 'linear_0': repeated key 'out_features'"},
+      {"- op: conv\n  out_channels: 2\n  kernel: 3",
+       "m.yaml:6: node 'conv_0': unknown key 'kernel'; did you mean 'kernel_size'?"},
+      {"- op: linear\n  out_features: 2\n  out_features: 3",
+       "m.yaml:6: node 'linear_0': repeated key 'out_features'"},
+      {"- {op: linear, out_features: 2, OUT_FEATURES: 3}",
+       "m.yaml:4: node 'linear_0': repeated key 'out_features'"},
       {"- {op: linear}", "m.yaml:4: node 'linear_0': 'out_features' is missing"},
-      {"- {op: linear, out_features: widht}", "node 'linear_0': 'out_features': unknown size 'widht'; did you mean 'width'?"},
+      {"- {op: linear, out_features: widht}",
+       "node 'linear_0': 'out_features': unknown size 'widht'; did you mean 'width'?"},
       {"- {op: linear, out_features: width / 3}", "m.yaml:4: node 'linear_0': 'width / 3' is not exact"},
       {"- {op: linear, out_features: 2.5}", "'out_features' must be a whole number, but is '2.5'"},
       {"- {op: linear, out_features: 0}", "'out_features' must be at least 1"},
       {"- {op: linear, out_features: }", "'out_features' must be a whole number, but is empty"},
       {"- {op: relu, name: a}\n- {op: relu, inputs: b}", "m.yaml:5: node 'relu_0': unknown node 'b'"},
       {"- {op: relu, name: a}\n- {op: relu, name: a}", "m.yaml:5: node 'a': the name 'a' is used twice"},
-      {"- {op: relu, name: a, inputs: b}\n- {op: relu, name: b}", "m.yaml:4: node 'a': a cycle: a reads b reads a"},
+      {"- {op: relu, name: a, inputs: b}\n- {op: relu, name: b}",
+       "m.yaml:4: node 'a': a cycle: a reads b reads a"},
       {"- {op: relu, name: a, inputs: a, repeat: 0}\n- {op: relu}", "a cycle"},
-      {"- {op: linear, name: a, out_features: 2}\n- {op: add, inputs: [a, x]}", "m.yaml:5: node 'add_0': shapes [2,3,8,2] and [2,3,8,8] do not match"},
+      {"- {op: linear, name: a, out_features: 2}\n- {op: add, inputs: [a, x]}",
+       "m.yaml:5: node 'add_0': shapes [2,3,8,2] and [2,3,8,8] do not match"},
       {"- {op: add}", "add takes at least 2 inputs, but has 1"},
       {"- {op: conv, out_channels: 4, kernel_size: 9}", "m.yaml:4: node 'conv_0': the kernel spans 9"},
       {"- {op: conv, out_channels: 4, kernel_size: 1, groups: 2}", "groups (2) must divide"},
-      {"- {op: conv, out_channels: 4, kernel_size: 1, padding: [1, 1, 1, 1]}", "'padding' has 4 values, but the input has 2 spatial axes"},
-      {"- {op: flatten}\n- {op: max_pool, kernel_size: 2}", "m.yaml:5: node 'max_pool_0': max_pool needs an input of batch"},
+      {"- {op: conv, out_channels: 4, kernel_size: 1, padding: [1, 1, 1, 1]}",
+       "'padding' has 4 values, but the input has 2 spatial axes"},
+      {"- {op: flatten}\n- {op: max_pool, kernel_size: 2}",
+       "m.yaml:5: node 'max_pool_0': max_pool needs an input of batch"},
       {"- {op: softmax, dim: 4}", "'dim' must be at most 3"},
       {"- {op: dropout, p: 20}", "'p' must be a number from 0 to 1"},
       {"- {op: linear, out_features: 2, weight: x}", "'x' has no weight of its own"},
@@ -108,14 +135,18 @@ TEST(ModelErrors, GiveFileLineNodeAndCause) {
   };
   for (const auto& [nodes, message] : cases) EXPECT_THAT(error_in_nodes(nodes), HasSubstr(message));
   EXPECT_THAT(error_in(""), HasSubstr("must be a map"));
-  EXPECT_THAT(error_in("inputs: {x: {shape: [4], dtype: int64}}\nnodes: [{op: relu}]"), HasSubstr("needs fp32 data, but 'x' is int64"));
+  EXPECT_THAT(error_in("inputs: {x: {shape: [4], dtype: int64}}\nnodes: [{op: relu}]"),
+              HasSubstr("needs fp32 data, but 'x' is int64"));
 }
 
 TEST(ModelErrors, RefuseWhatIsPastTheLimits) {
   EXPECT_THAT(error_in_nodes("- {op: relu, repeat: 1000000000}"), HasSubstr("at most 1000000"));
-  EXPECT_THAT(error_in_nodes("- {op: linear, out_features: 1000000000 * 1000000000 * 1000000000}"), HasSubstr("over the limit"));
-  EXPECT_THAT(error_in("inputs: {x: [1000000000, 1000000000, 1000000000]}\nnodes: [{op: relu}]"), HasSubstr("over the limit"));
-  EXPECT_THAT(error_in("inputs: {x: [1]}\nblocks: {a: {nodes: [{block: a}]}}\nnodes: [{block: a}]"), HasSubstr("contains itself"));
+  EXPECT_THAT(error_in_nodes("- {op: linear, out_features: 1000000000 * 1000000000 * 1000000000}"),
+              HasSubstr("over the limit"));
+  EXPECT_THAT(error_in("inputs: {x: [1000000000, 1000000000, 1000000000]}\nnodes: [{op: relu}]"),
+              HasSubstr("over the limit"));
+  EXPECT_THAT(error_in("inputs: {x: [1]}\nblocks: {a: {nodes: [{block: a}]}}\nnodes: [{block: a}]"),
+              HasSubstr("contains itself"));
   EXPECT_THAT(error_in("a: " + std::string(1000, '[')), HasSubstr("nesting"));
   std::string laughs = "a0: &a0 [1, 1]\n";
   for (int i = 1; i < 40; ++i) laughs += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", i, i - 1);
@@ -126,7 +157,8 @@ TEST(ModelErrors, AreTheOnlyWayThatADamagedFileFails) {
   check_property([] {
     constexpr std::string_view kLetters = "0129-*/[]{}:, \n&#x";
     std::string yaml = kSmallModel;
-    for (int64_t edits = draw(1, 3); edits > 0; --edits) yaml[draw(0, std::ssize(yaml) - 1)] = kLetters[draw(0, std::ssize(kLetters) - 1)];
+    for (int64_t edits = draw(1, 3); edits > 0; --edits)
+      yaml[draw(0, std::ssize(yaml) - 1)] = kLetters[draw(0, std::ssize(kLetters) - 1)];
     const std::string message = error_in(yaml);
     RC_ASSERT(message == "accepted" || message.starts_with("m.yaml"));
   });

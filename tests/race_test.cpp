@@ -27,7 +27,8 @@ TEST(Race, DropsTheClearlySlowUnlessALimitCouldMakeThemWin) {
 }
 
 TEST(Race, SamplesNoisyLeadersForLonger) {
-  const std::vector<Entrant> entrants = {{100, std::vector<double>(7, 100)}, {100, {90, 110, 95, 105, 100, 92, 108}}};
+  const std::vector<Entrant> entrants = {{100, std::vector<double>(7, 100)},
+                                         {100, {90, 110, 95, 105, 100, 92, 108}}};
   EXPECT_THAT(due(entrants, care_for(Effort::normal)), ElementsAre(1));
 }
 
@@ -41,11 +42,13 @@ TEST(Race, EndsWithTheWinnerUnderEveryLimitSampledAndNearlyTheBest) {
     std::vector<Entrant> entrants;
     for (double& time_us : truth) {
       time_us = static_cast<double>(draw(100, 400));
-      entrants.push_back({time_us * static_cast<double>(draw(100, 112)) / 100, {}, draw(0, 3), draw(0, 1) == 0});
+      entrants.push_back(
+          {time_us * static_cast<double>(draw(100, 112)) / 100, {}, draw(0, 3), draw(0, 1) == 0});
     }
     const Care care = care_for(Effort::normal);
     for (auto turn = due(entrants, care); !turn.empty(); turn = due(entrants, care)) {
-      for (const size_t i : turn) entrants[i].samples.push_back(truth[i] * static_cast<double>(draw(995, 1005)) / 1000);
+      for (const size_t i : turn)
+        entrants[i].samples.push_back(truth[i] * static_cast<double>(draw(995, 1005)) / 1000);
     }
     const int64_t limit = draw(0, 3);
     const bool deterministic = draw(0, 1) == 0;

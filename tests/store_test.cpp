@@ -10,9 +10,13 @@ namespace {
 
 const std::string kKey = "conv_dgrad fp32[1,1,1,1] fp32[1,1,3,3] tf32=1 -> fp32[1,1,3,3]";
 
-Environment gpu(const std::string& name, const std::string& cudnn = "9.19.0") { return {name, 132, 1 << 30, "580.1", "13.0", cudnn, "13.1.0", 1}; }
+Environment gpu(const std::string& name, const std::string& cudnn = "9.19.0") {
+  return {name, 132, 1 << 30, "580.1", "13.0", cudnn, "13.1.0", 1};
+}
 
-Tuning tuning_of(double time_us) { return {kKey, Cache::warm, Effort::normal, {}, {{.algorithm = "cudnn:1", .time_us = time_us}}}; }
+Tuning tuning_of(double time_us) {
+  return {kKey, Cache::warm, Effort::normal, {}, {{.algorithm = "cudnn:1", .time_us = time_us}}};
+}
 
 double stored_us(const Store& store, const Environment& environment) {
   return store.find(environment.id(), kKey, Cache::warm).value().measurements.at(0).time_us;
@@ -20,14 +24,20 @@ double stored_us(const Store& store, const Environment& environment) {
 
 TEST(Store, GivesBackEveryField) {
   const Sandbox sandbox;
-  const Tuning tuning{kKey, Cache::cold, Effort::full, {},
-                      {{"cudnn:1 stages=2", "", 12.5, 0.25, 7, int64_t{1} << 35, 1e-3, {"tensor_core", "fft"}, true}, {"cudnn:2'--", "it's wrong"}}};
+  const Tuning tuning{
+      kKey,
+      Cache::cold,
+      Effort::full,
+      {},
+      {{"cudnn:1 stages=2", "", 12.5, 0.25, 7, int64_t{1} << 35, 1e-3, {"tensor_core", "fft"}, true},
+       {"cudnn:2'--", "it's wrong"}}};
   Store::open_or_create(sandbox.path("new/a.db")).add(gpu("A"), tuning);
   const Store store = Store::open(sandbox.path("new/a.db")).value();
   EXPECT_FALSE(store.find(gpu("A").id(), kKey, Cache::warm));
   const Tuning found = store.find(gpu("A").id(), kKey, Cache::cold).value();
   const auto fields = [](const Measurement& m) {
-    return std::tie(m.algorithm, m.failure, m.time_us, m.spread_us, m.samples, m.workspace_bytes, m.error, m.notes, m.first_pick);
+    return std::tie(m.algorithm, m.failure, m.time_us, m.spread_us, m.samples, m.workspace_bytes, m.error,
+                    m.notes, m.first_pick);
   };
   EXPECT_EQ(found.effort, Effort::full);
   ASSERT_EQ(found.measurements.size(), 2);
@@ -48,13 +58,17 @@ TEST(Store, CountsTheNewestTuningAndKeepsEnvironmentsApart) {
 
 TEST(Store, LeavesOtherFilesAsTheyAre) {
   const Sandbox sandbox;
-  SQLite::Database(sandbox.path("foreign").string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec("CREATE TABLE t (a)");
+  SQLite::Database(sandbox.path("foreign").string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE)
+      .exec("CREATE TABLE t (a)");
   Store::open_or_create(sandbox.path("newer"));
   SQLite::Database(sandbox.path("newer").string(), SQLite::OPEN_READWRITE).exec("PRAGMA user_version = 99");
-  for (const auto& entry : {std::pair("foreign", "another program's"), {"newer", "format version 99"}, {"small.yaml", "not a database"}}) {
+  for (const auto& entry : {std::pair("foreign", "another program's"),
+                            {"newer", "format version 99"},
+                            {"small.yaml", "not a database"}}) {
     const std::string before = sandbox.read(entry.first);
     EXPECT_THAT(rejection([&] { Store::open(sandbox.path(entry.first)); }), HasSubstr(entry.second));
-    EXPECT_THAT(rejection([&] { Store::open_or_create(sandbox.path(entry.first)); }), HasSubstr(entry.second));
+    EXPECT_THAT(rejection([&] { Store::open_or_create(sandbox.path(entry.first)); }),
+                HasSubstr(entry.second));
     EXPECT_EQ(sandbox.read(entry.first), before);
   }
   EXPECT_FALSE(Store::open(sandbox.path("absent")));
@@ -80,9 +94,12 @@ TEST(BestCosts, AgreesWithTheEstimatesChoice) {
   check_property([&] {
     const Tuning tuning = random_tuning();
     store.add(gpu("A"), tuning);
-    SQLite::Statement best(db, "SELECT group_concat(gpu || ' ' || op || ' ' || pass || ' ' || dtype || ' ' || algorithm) FROM best_costs");
+    SQLite::Statement best(db,
+                           "SELECT group_concat(gpu || ' ' || op || ' ' || pass || ' ' || dtype || ' ' || "
+                           "algorithm) FROM best_costs");
     best.executeStep();
-    RC_ASSERT(best.getColumn(0).getString() == "A conv backward_data tf32 " + cost_of(tuning, {}).best.algorithm);
+    RC_ASSERT(best.getColumn(0).getString() ==
+              "A conv backward_data tf32 " + cost_of(tuning, {}).best.algorithm);
   });
 }
 
@@ -113,16 +130,19 @@ TEST(Catalog, SelectsByPartOfTheNameAndPrefersLocal) {
   EXPECT_EQ(catalog.select("", "shipped-" + gpu("NVIDIA H100").id())->origin, Origin::shipped);
   EXPECT_EQ(catalog.select("", "old"), catalog.select("nvidia a10", ""));
   EXPECT_EQ(catalog.select("v100", ""), nullptr);
-  EXPECT_THAT(rejection([&] { (void)catalog.select("00", ""); }), HasSubstr("NVIDIA A100; NVIDIA H100; NVIDIA H200"));
+  EXPECT_THAT(rejection([&] { (void)catalog.select("00", ""); }),
+              HasSubstr("NVIDIA A100; NVIDIA H100; NVIDIA H200"));
   EXPECT_THAT(rejection([&] { (void)catalog.select("h100", "old"); }), HasSubstr("is of the NVIDIA A10"));
 }
 
 TEST(Schedule, TakesTheFasterLayoutUnlessItHasAGap) {
   const auto layout_for = [](Basis channels_last) {
-    return cheapest(lower_each_layout(parse_model(kSmallModel, "m")), [&](const KeyedProblem& problem) {
-      const bool nhwc = problem.key.find("nhwc") != std::string::npos;
-      return Cost{nhwc ? channels_last : Basis::measured, {}, {.time_us = nhwc ? 1.0 : 10.0}};
-    }).program.layout;
+    return cheapest(lower_each_layout(parse_model(kSmallModel, "m")),
+                    [&](const KeyedProblem& problem) {
+                      const bool nhwc = problem.key.find("nhwc") != std::string::npos;
+                      return Cost{nhwc ? channels_last : Basis::measured, {}, {.time_us = nhwc ? 1.0 : 10.0}};
+                    })
+        .program.layout;
   };
   EXPECT_EQ(layout_for(Basis::measured), Layout::nhwc);
   EXPECT_EQ(layout_for(Basis::missing), Layout::nchw);

@@ -8,7 +8,8 @@ namespace {
 
 HostTensor counting(const TensorType& type) {
   HostTensor tensor{type, std::vector<char>(type.bytes())};
-  for (int64_t i = 0; i < type.elements(); ++i) write_element(type.dtype, tensor.data.data(), i, static_cast<double>(i));
+  for (int64_t i = 0; i < type.elements(); ++i)
+    write_element(type.dtype, tensor.data.data(), i, static_cast<double>(i));
   return tensor;
 }
 
@@ -35,7 +36,8 @@ TEST(TensorFile, NamesWhatIsWrongWithIt) {
   sandbox.write("short", sandbox.read("t").substr(0, sandbox.read("t").size() - 1));
   sandbox.write("zip", "PK\3\4 a PyTorch checkpoint");
   EXPECT_THAT(error("t", "b", type), HasSubstr("lacks 'b'"));
-  EXPECT_THAT(error("t", "a", TensorType::packed(DType::fp32, {3, 2})), HasSubstr("'a' is fp32[2,3], but the model needs fp32[3,2]"));
+  EXPECT_THAT(error("t", "a", TensorType::packed(DType::fp32, {3, 2})),
+              HasSubstr("'a' is fp32[2,3], but the model needs fp32[3,2]"));
   EXPECT_THAT(error("short", "a", type), HasSubstr("cut short"));
   EXPECT_THAT(error("zip", "a", type), HasSubstr("not a safetensors file"));
   EXPECT_THAT(error("absent", "a", type), HasSubstr("No such file"));

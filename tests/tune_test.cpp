@@ -11,7 +11,8 @@ class Tune : public testing::Test {
  protected:
   /// The candidates of one forward ReLU, by algorithm.
   std::map<std::string, Json> candidates(const std::string& script, const std::string& options = "") {
-    const Outcome outcome = sandbox.run(fmt::format("SCRIPT='{}' opcost op relu input=25 mode=infer --json {}", script, options));
+    const Outcome outcome =
+        sandbox.run(fmt::format("SCRIPT='{}' opcost op relu input=25 mode=infer --json {}", script, options));
     EXPECT_EQ(outcome.code, 0) << outcome.err;
     const Json answer = outcome.json();
     std::map<std::string, Json> found;
@@ -35,7 +36,8 @@ TEST_F(Tune, FollowsKnobsAndLetsNoWrongCandidateWin) {
 }
 
 TEST_F(Tune, CompilesAtQuickEffortOnlyFarFromTheRoofline) {
-  EXPECT_THAT(keys_of(candidates("", "--effort quick")), testing::ElementsAre("cudnn:atomic", "cudnn:first", "cudnn:lean", "cudnn:wrong"));
+  EXPECT_THAT(keys_of(candidates("", "--effort quick")),
+              testing::ElementsAre("cudnn:atomic", "cudnn:first", "cudnn:lean", "cudnn:wrong"));
   EXPECT_TRUE(candidates("far", "--effort quick --force").contains("cudnn:compiled"));
 }
 
@@ -67,7 +69,9 @@ TEST_F(Tune, StoresNoTimeFromADisturbedGpu) {
 }
 
 TEST_F(Tune, MeasuresOnlyWhatIsLacking) {
-  const auto measured = [&](const std::string& options) { return sandbox.run("opcost tune small.yaml --json " + options).json()["tuning"]["measured"].get<int>(); };
+  const auto measured = [&](const std::string& options) {
+    return sandbox.run("opcost tune small.yaml --json " + options).json()["tuning"]["measured"].get<int>();
+  };
   const int all = measured("--effort quick");
   EXPECT_GT(all, 20);
   EXPECT_EQ(measured("--effort quick"), 0);
@@ -78,17 +82,21 @@ TEST_F(Tune, MeasuresOnlyWhatIsLacking) {
 
 TEST_F(Tune, KeepsWhatWasMeasuredWhenStopped) {
   const std::string op = "opcost op relu input=25 mode=infer --json";
-  for (const std::string& stopped : {op + " --time-limit 2s", "timeout --preserve-status --foreground -s INT 2 " + op}) {
+  for (const std::string& stopped :
+       {op + " --time-limit 2s", "timeout --preserve-status --foreground -s INT 2 " + op}) {
     const Outcome outcome = sandbox.run("rm -f costs.db; SCRIPT='slow compiler' " + stopped);
     EXPECT_THAT(outcome.err, HasSubstr("Stopped early"));
     EXPECT_EQ(outcome.json()["algorithm"], "cudnn:atomic");
   }
   EXPECT_EQ(sandbox.run(op).json()["algorithm"], "cudnn:knobbed tile=3");
-  EXPECT_EQ(sandbox.run("SCRIPT='slow compiler' " + op + " --force --time-limit 1").json()["algorithm"], "cudnn:knobbed tile=3");
+  EXPECT_EQ(sandbox.run("SCRIPT='slow compiler' " + op + " --force --time-limit 1").json()["algorithm"],
+            "cudnn:knobbed tile=3");
 }
 
 TEST_F(Tune, RecordsAProblemThatDoesNotFitAndMeasuresTheRest) {
-  sandbox.write("big.yaml", "mode: infer\ninputs: {a: [1000000000], b: [4]}\nnodes: [{op: relu, name: big}, {op: relu, inputs: b}]");
+  sandbox.write("big.yaml",
+                "mode: infer\ninputs: {a: [1000000000], b: [4]}\nnodes: [{op: relu, name: big}, {op: relu, "
+                "inputs: b}]");
   const Outcome outcome = sandbox.run("opcost tune big.yaml --json");
   EXPECT_EQ(outcome.code, 4);
   EXPECT_THAT(outcome.err, HasSubstr("big forward: does not fit the GPU"));
@@ -121,18 +129,22 @@ TEST_F(Tune, IgnoresShippedCostsWhichEstimateFallsBackOn) {
   EXPECT_EQ(sandbox.run("opcost estimate small.yaml --json").json()["origin"], "shipped");
   EXPECT_EQ(sandbox.run("opcost estimate small.yaml --no-shipped").code, 4);
   EXPECT_EQ(sandbox.run("opcost tune small.yaml --json --label mine").json()["tuning"]["known"], 0);
-  EXPECT_EQ(sandbox.run("opcost estimate small.yaml --json --gpu scripted --env mine").json()["origin"], "local");
+  EXPECT_EQ(sandbox.run("opcost estimate small.yaml --json --gpu scripted --env mine").json()["origin"],
+            "local");
   EXPECT_EQ(sandbox.run("opcost list --json").lines().size(), 2);
 }
 
 TEST_F(Tune, TakesOperatorsFromAFile) {
-  sandbox.write("ops", "{\"op\": \"relu\", \"input\": [25], \"cache\": \"cold\"}\r\n\r\n{\"op\": \"relu\", \"input\": [25], \"pass\": \"backward\"}\n");
+  sandbox.write("ops",
+                "{\"op\": \"relu\", \"input\": [25], \"cache\": \"cold\"}\r\n\r\n{\"op\": \"relu\", "
+                "\"input\": [25], \"pass\": \"backward\"}\n");
   const std::vector<Json> tuned = sandbox.run("opcost tune --ops ops --json").lines();
   ASSERT_EQ(tuned.size(), 2);
   EXPECT_EQ(tuned[0]["cache"], "cold");
   EXPECT_EQ(tuned[1]["mode"], "train");
   EXPECT_EQ(sandbox.run("opcost query < ops").code, 0);
-  EXPECT_THAT(sandbox.run("echo '{}' >> ops; opcost tune --ops ops").err, HasSubstr("ops:4: 'op' is missing"));
+  EXPECT_THAT(sandbox.run("echo '{}' >> ops; opcost tune --ops ops").err,
+              HasSubstr("ops:4: 'op' is missing"));
 }
 
 }  // namespace

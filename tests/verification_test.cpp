@@ -8,7 +8,8 @@ namespace opcost::test {
 namespace {
 
 Expectation expectation_of(const std::string& dtype, const std::string& attributes = "") {
-  return expect(parse_key(fmt::format("matmul {0}[64,96] {0}[96,80] {1} -> {0}[64,80]", dtype, attributes)), 1'000'000);
+  return expect(parse_key(fmt::format("matmul {0}[64,96] {0}[96,80] {1} -> {0}[64,80]", dtype, attributes)),
+                1'000'000);
 }
 
 /// The right values, rounded to a type and then multiplied.

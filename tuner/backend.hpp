@@ -24,7 +24,8 @@ class Breakdown : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-constexpr const char* kGpuDisturbed = "the GPU is busy with another process or has slowed down, so times would be wrong";
+constexpr const char* kGpuDisturbed =
+    "the GPU is busy with another process or has slowed down, so times would be wrong";
 
 enum class BuildCost {
   precompiled,  ///< About 0.1 ms.

@@ -5,12 +5,16 @@
 #include <numeric>
 #include <thread>
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "tuner/watch.hpp"
 
 namespace opcost {
 namespace {
 
 constexpr int kMostAttempts = 10;
+constexpr int kCompilerNiceness = 10;
 
 /// The input elements that the reference may read for one problem.
 int64_t reference_budget(Effort effort) { return effort == Effort::quick ? 2'000'000 : 16'000'000; }
@@ -30,7 +34,8 @@ auto watched(const std::string& key, const Entry& entry, std::chrono::duration<d
 
 std::string Entry::engine() const {
   // Each variant of our kernel has its own name, but they are one engine.
-  return candidate.algorithm.library + (candidate.build_cost == BuildCost::light ? "" : candidate.algorithm.engine);
+  return candidate.algorithm.library +
+         (candidate.build_cost == BuildCost::light ? "" : candidate.algorithm.engine);
 }
 
 Field::Field(Workshop& workshop, Job job, const Problem& problem, Effort effort)
@@ -38,7 +43,8 @@ Field::Field(Workshop& workshop, Job job, const Problem& problem, Effort effort)
       job_(std::move(job)),
       problem_(problem),
       effort_(effort),
-      launch_limit_(workshop.patience.launch + std::chrono::duration<double, std::milli>(workshop.backend.floor_us(problem))) {}
+      launch_limit_(workshop.patience.launch +
+                    std::chrono::duration<double, std::milli>(workshop.backend.floor_us(problem))) {}
 
 void Field::fail(const std::string& algorithm, const std::string& cause, double error) {
   state_.tried.insert(algorithm);
@@ -51,6 +57,9 @@ bool Field::build(std::vector<Entry>& entries) {
     // By value: after a stop, a compiler may still be at work when this search has returned.
     auto work = [entry, key = job_.key, &workshop = workshop_]() -> std::shared_ptr<Plan> {
       if (workshop.stopping) return nullptr;
+      // Compilers fill every core, and must not hold up the thread that feeds the GPU.
+      if (entry.candidate.build_cost != BuildCost::precompiled)
+        setpriority(PRIO_PROCESS, gettid(), kCompilerNiceness);
       const Watch watch(key, entry.candidate.algorithm.text(), workshop.patience.build);
       return entry.library->build(entry.candidate.algorithm);
     };
@@ -76,7 +85,8 @@ bool Field::build(std::vector<Entry>& entries) {
 void Field::try_out(Bench& bench, Entry entry) {
   const std::string algorithm = entry.candidate.algorithm.text();
   try {
-    const Trial trial = watched(job_.key, entry, launch_limit_, [&] { return bench.try_out(*entry.plan, expectation_); });
+    const Trial trial =
+        watched(job_.key, entry, launch_limit_, [&] { return bench.try_out(*entry.plan, expectation_); });
     const bool first_pick = entry.candidate.by_default && !std::exchange(state_.first_pick_known, true);
     const Verdict verdict = judge(expectation_, trial);
     if (!verdict.failure.empty()) return fail(algorithm, verdict.failure, verdict.error);
@@ -97,7 +107,8 @@ void Field::race(Bench& bench, const Care& care) {
       Entrant& entrant = state_.entrants[i];
       const Entry& entry = state_.entries[i];
       const int launches = launches_for(entrant.trial_us, care);
-      entrant.samples.push_back(watched(job_.key, entry, launch_limit_, [&] { return bench.sample(*entry.plan, launches); }));
+      entrant.samples.push_back(
+          watched(job_.key, entry, launch_limit_, [&] { return bench.sample(*entry.plan, launches); }));
     }
   }
 }
@@ -118,13 +129,16 @@ void Field::on_quiet_bench(const std::function<void(Bench&)>& work) {
 bool Field::engine_is_slower(const Entry& entry, double factor) const {
   double fastest_us = HUGE_VAL;
   for (size_t i = 0; i < state_.entries.size(); ++i) {
-    if (state_.entries[i].engine() == entry.engine()) fastest_us = std::min(fastest_us, state_.entrants[i].time_us());
+    if (state_.entries[i].engine() == entry.engine())
+      fastest_us = std::min(fastest_us, state_.entrants[i].time_us());
   }
   return std::isfinite(fastest_us) && fastest_us > factor * best_us();
 }
 
 bool Field::enter(std::vector<Entry> entries, double hopeless) {
-  std::erase_if(entries, [&](const Entry& entry) { return !state_.tried.insert(entry.candidate.algorithm.text()).second; });
+  std::erase_if(entries, [&](const Entry& entry) {
+    return !state_.tried.insert(entry.candidate.algorithm.text()).second;
+  });
   if (entries.empty()) return true;
   if (!build(entries)) return false;
   bool whole = true;
@@ -164,7 +178,8 @@ double Field::best_us() const {
 
 std::vector<Entry> Field::leaders(double factor, double heavy_factor) const {
   std::multimap<double, const Entry*> by_time;
-  for (size_t i = 0; i < state_.entries.size(); ++i) by_time.emplace(state_.entrants[i].time_us(), &state_.entries[i]);
+  for (size_t i = 0; i < state_.entries.size(); ++i)
+    by_time.emplace(state_.entrants[i].time_us(), &state_.entries[i]);
   std::set<std::string> engines;
   std::vector<Entry> found;
   for (const auto& [time_us, entry] : by_time) {

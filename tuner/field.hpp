@@ -33,7 +33,9 @@ class Field {
   void run_final();
   void fail(const std::string& algorithm, const std::string& cause, double error = 0);
 
-  [[nodiscard]] bool has_tried(const std::string& algorithm) const { return state_.tried.contains(algorithm); }
+  [[nodiscard]] bool has_tried(const std::string& algorithm) const {
+    return state_.tried.contains(algorithm);
+  }
   /// Infinite while nothing has run correctly.
   [[nodiscard]] double best_us() const;
   /// The fastest entry of each engine that is within a factor of the best, fastest first.

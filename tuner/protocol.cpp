@@ -7,8 +7,10 @@ namespace opcost {
 
 using Json = nlohmann::json;
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Environment, gpu, sm_count, memory_bytes, driver, cuda, cudnn, cublas, method)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, algorithm, failure, time_us, spread_us, samples, workspace_bytes, error, notes, first_pick)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Environment, gpu, sm_count, memory_bytes, driver, cuda, cudnn, cublas,
+                                   method)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, algorithm, failure, time_us, spread_us, samples,
+                                   workspace_bytes, error, notes, first_pick)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tuning, key, cache, effort, failure, measurements)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, key, algorithm, cause)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, key, cache)

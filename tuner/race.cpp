@@ -20,8 +20,8 @@ double optimistic_us(const Entrant& entrant) {
 bool is_settled(const Entrant& entrant, const Care& care) {
   const size_t count = entrant.samples.size();
   if (count < care.least_samples) return false;
-  return count >= care.most_samples ||
-         spread(entrant.samples) <= care.precision * entrant.time_us() * std::sqrt(static_cast<double>(count));
+  return count >= care.most_samples || spread(entrant.samples) <= care.precision * entrant.time_us() *
+                                                                      std::sqrt(static_cast<double>(count));
 }
 
 }  // namespace
@@ -75,7 +75,8 @@ std::vector<size_t> due(std::span<const Entrant> entrants, const Care& care) {
     const Entrant& entrant = entrants[i];
     if ((lost[i] && care.drops_losers && !entrant.always_sampled) || is_settled(entrant, care)) continue;
     const double time_us = entrant.time_us();
-    const double spent_us = entrant.trial_us + static_cast<double>(entrant.samples.size()) * time_us * launches_for(time_us, care);
+    const double spent_us = entrant.trial_us + static_cast<double>(entrant.samples.size()) * time_us *
+                                                   launches_for(time_us, care);
     const bool leads = optimistic_us(entrant) <= fastest_us || entrant.always_sampled;
     if (spent_us < (leads ? kLeaderBudgetUs : care.budget_us)) result.push_back(i);
   }

@@ -16,7 +16,7 @@ constexpr double kFarFromRoofline = 2.5;
 /// A quick search tries no more of an engine whose best is this many times slower than the leader.
 constexpr double kHopeless = 3;
 
-/// How far a search goes.
+/// How far a search goes past the quick one.
 struct Depth {
   size_t heavy;  ///< In each round, the most configurations that are compiled of one engine.
   int rounds;    ///< Of changing the leaders' knobs.
@@ -26,31 +26,37 @@ struct Depth {
 };
 
 Depth depth_for(Effort effort) {
-  if (effort == Effort::quick) return {2, 0, 0, 1, 1};
-  return effort == Effort::normal ? Depth{3, 4, 3, 1.3, 1} : Depth{SIZE_MAX, 8, 6, 2, 1.2};
+  return effort == Effort::normal ? Depth{2, 4, 3, 1.3, 1} : Depth{SIZE_MAX, 8, 6, 2, 1.2};
 }
 
-bool is_heavy(const Entry& entry) { return entry.candidate.build_cost == BuildCost::heavy; }
-
-/// Drops each engine's heavy entries after the first `count`.
-std::vector<Entry> with_few_heavy(std::vector<Entry> entries, size_t count) {
+/// Keeps the first `count` entries of this build cost, in all or for each engine, and all the others.
+std::vector<Entry> with_few(std::vector<Entry> entries, BuildCost cost, size_t count,
+                            bool each_engine = false) {
   std::map<std::string, size_t> seen;
-  std::erase_if(entries, [&](const Entry& entry) { return is_heavy(entry) && ++seen[entry.engine()] > count; });
+  std::erase_if(entries, [&](const Entry& entry) {
+    return entry.candidate.build_cost == cost && ++seen[each_engine ? entry.engine() : ""] > count;
+  });
   return entries;
 }
 
 class Search {
  public:
   Search(Workshop& workshop, const Job& job, Effort effort, const std::vector<Fault>& faults)
-      : workshop_(workshop), job_(job), effort_(effort), problem_(parse_key(job.key)), field_(workshop, job, problem_, effort) {
+      : workshop_(workshop),
+        job_(job),
+        effort_(effort),
+        problem_(parse_key(job.key)),
+        field_(workshop, job, problem_, effort) {
     for (const Fault& fault : faults) {
-      if (fault.key == job.key && !field_.has_tried(fault.algorithm)) field_.fail(fault.algorithm, fault.cause);
+      if (fault.key == job.key && !field_.has_tried(fault.algorithm))
+        field_.fail(fault.algorithm, fault.cause);
     }
   }
 
   std::optional<Tuning> run() {
     // Asking for the bench first spares a problem that does not fit all further work.
-    if (problem_.bytes() > workshop_.backend.environment().memory_bytes / 2) workshop_.backend.bench(problem_, job_.cache);
+    if (problem_.bytes() > workshop_.backend.environment().memory_bytes / 2)
+      workshop_.backend.bench(problem_, job_.cache);
     libraries_ = workshop_.backend.libraries(problem_);
     const std::vector<Entry> suggested = list(Reach::suggested);
     if (!search_quickly(suggested)) return std::nullopt;
@@ -61,21 +67,36 @@ class Search {
 
  private:
   bool search_quickly(std::vector<Entry> suggested) {
-    // Where the first pick needs compiling, no later candidate may pass for it.
-    const auto first = std::ranges::find_if(suggested, [](const Entry& entry) { return entry.candidate.by_default; });
-    if (first != suggested.end() && is_heavy(*first)) {
+    const auto first =
+        std::ranges::find_if(suggested, [](const Entry& entry) { return entry.candidate.by_default; });
+    if (first != suggested.end() && first->candidate.build_cost == BuildCost::heavy) {
+      // No later candidate may pass for the first pick.
       for (auto later = first + 1; later != suggested.end(); ++later) later->candidate.by_default = false;
+      // The best-ranked precompiled engine shows whether compiling is needed. Where it is hopeless beside the
+      // compiled one, so are those ranked below it, and timing them would take longer than all the rest.
+      if (!field_.enter(with_few(with_few(suggested, BuildCost::heavy, 0), BuildCost::precompiled, 1)))
+        return false;
+      const double uncompiled_us = field_.best_us();
+      if (is_far() && !field_.enter({*first})) return false;
+      if (std::isfinite(uncompiled_us) && uncompiled_us > kHopeless * field_.best_us()) return true;
     }
-    if (!field_.enter(with_few_heavy(suggested, 0), kHopeless)) return false;
-    const bool far = field_.best_us() > kFarFromRoofline * workshop_.backend.floor_us(problem_);
-    if (far && !field_.enter(with_few_heavy(suggested, depth_for(Effort::quick).heavy))) return false;
-    return std::isfinite(field_.best_us()) || (field_.enter(suggested) && field_.enter(list(Reach::rest)));
+    if (!field_.enter(with_few(suggested, BuildCost::heavy, 0), kHopeless)) return false;
+    if (is_far() && !field_.enter(with_few(suggested, BuildCost::heavy, 1))) return false;
+    if (std::isfinite(field_.best_us())) return true;
+
+    std::ranges::move(list(Reach::rest), std::back_inserter(suggested));
+    if (!field_.enter(with_few(suggested, BuildCost::heavy, 0), kHopeless)) return false;
+    return std::isfinite(field_.best_us()) || field_.enter(suggested);
+  }
+
+  [[nodiscard]] bool is_far() const {
+    return field_.best_us() > kFarFromRoofline * workshop_.backend.floor_us(problem_);
   }
 
   bool search_deeply(std::vector<Entry> candidates) {
     std::ranges::move(list(Reach::rest), std::back_inserter(candidates));
     const Depth depth = depth_for(effort_);
-    if (!field_.enter(with_few_heavy(std::move(candidates), depth.heavy))) return false;
+    if (!field_.enter(with_few(std::move(candidates), BuildCost::heavy, depth.heavy, true))) return false;
     for (int round = 0; round < depth.rounds; ++round) {
       const double before_us = field_.best_us();
       if (!field_.enter(neighbours_of_leaders(depth))) return false;
@@ -91,7 +112,7 @@ class Search {
     for (const Entry& leader : leaders) {
       ask(leader.library, entries, [&] { return leader.library->neighbours(leader.candidate); });
     }
-    return with_few_heavy(std::move(entries), depth.heavy);
+    return with_few(std::move(entries), BuildCost::heavy, depth.heavy, true);
   }
 
   std::vector<Entry> list(Reach reach) {
@@ -120,7 +141,8 @@ class Search {
 
 }  // namespace
 
-std::optional<Tuning> search(Workshop& workshop, const Job& job, Effort effort, const std::vector<Fault>& faults) {
+std::optional<Tuning> search(Workshop& workshop, const Job& job, Effort effort,
+                             const std::vector<Fault>& faults) {
   if (workshop.stopping) return std::nullopt;
   try {
     return Search(workshop, job, effort, faults).run();

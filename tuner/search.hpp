@@ -28,7 +28,9 @@ struct Workshop {
 };
 
 /// Finds, verifies and times the candidates of one problem. Several searches may run at once: they take turns
-/// on the GPU. A search that is stopped gives what it has as a quick tuning, or nothing if it has less than that.
-std::optional<Tuning> search(Workshop& workshop, const Job& job, Effort effort, const std::vector<Fault>& faults);
+/// on the GPU. A search that is stopped gives what it has as a quick tuning, or nothing if it has less than
+/// that.
+std::optional<Tuning> search(Workshop& workshop, const Job& job, Effort effort,
+                             const std::vector<Fault>& faults);
 
 }  // namespace opcost

@@ -33,7 +33,8 @@ HostTensor HostTensor::as(const TensorType& other) const {
   HostTensor result{other, std::vector<char>(other.bytes())};
   Shape point(type.rank());
   do {
-    write_element(other.dtype, result.data.data(), other.offset(point), read_element(type.dtype, data.data(), type.offset(point)));
+    write_element(other.dtype, result.data.data(), other.offset(point),
+                  read_element(type.dtype, data.data(), type.offset(point)));
   } while (advance(point, type.shape));
   return result;
 }
@@ -51,7 +52,8 @@ TensorFile::TensorFile(std::string path) : path_(std::move(path)) {
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") continue;
       const auto [begin, end] = entry.at("data_offsets").get<std::pair<int64_t, int64_t>>();
-      if (begin < 0 || begin > end || end > data_bytes) reject("{} is cut short: '{}' lies outside it", path_, name);
+      if (begin < 0 || begin > end || end > data_bytes)
+        reject("{} is cut short: '{}' lies outside it", path_, name);
       entries_[name] = {entry.at("dtype"), entry.at("shape"), data_begin + begin, data_begin + end};
     }
   } catch (const Json::exception&) {
@@ -62,9 +64,11 @@ TensorFile::TensorFile(std::string path) : path_(std::move(path)) {
 TensorType TensorFile::stored_type(const std::string& name) const {
   return located({.file = path_}, [&] {
     const auto found = entries_.find(name);
-    if (found == entries_.end()) reject("it lacks '{}'; `opcost check --json` lists the names that the model needs", name);
+    if (found == entries_.end())
+      reject("it lacks '{}'; `opcost check --json` lists the names that the model needs", name);
     const Entry& entry = found->second;
-    const auto dtype = static_cast<DType>(choose(fmt::format("type of '{}':", name), entry.dtype, kFileTypes));
+    const auto dtype =
+        static_cast<DType>(choose(fmt::format("type of '{}':", name), entry.dtype, kFileTypes));
     TensorType type = TensorType::packed(dtype, entry.shape);
     if (type.bytes() != entry.end - entry.begin) reject("the size of '{}' does not match its shape", name);
     return type;
@@ -74,8 +78,8 @@ TensorType TensorFile::stored_type(const std::string& name) const {
 void TensorFile::require(const std::string& name, const TensorType& type) const {
   const TensorType stored = stored_type(name);
   if (stored.shape != type.shape || is_floating(stored.dtype) != is_floating(type.dtype)) {
-    reject("{}: '{}' is {}{}, but the model needs {}{}", path_, name, name_of(stored.dtype), to_string(stored.shape),
-           name_of(type.dtype), to_string(type.shape));
+    reject("{}: '{}' is {}{}, but the model needs {}{}", path_, name, name_of(stored.dtype),
+           to_string(stored.shape), name_of(type.dtype), to_string(type.shape));
   }
 }
 

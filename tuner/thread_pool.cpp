@@ -8,7 +8,8 @@ namespace opcost {
 
 size_t core_count() {
   cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency();
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                             : std::thread::hardware_concurrency();
 }
 
 struct ThreadPool::Threads : boost::asio::thread_pool {

@@ -31,13 +31,15 @@ std::vector<Job> lacking(const Store& store, const Environment& environment, con
 
 /// What a stopped search has found must not hide a deeper tuning.
 bool is_step_back(const Store& store, const Environment& environment, const Tuning& tuning) {
-  const auto stored = if_current(parse_key(tuning.key), store.find(environment.id(), tuning.key, tuning.cache));
+  const auto stored =
+      if_current(parse_key(tuning.key), store.find(environment.id(), tuning.key, tuning.cache));
   return stored && stored->failure.empty() && stored->effort > tuning.effort;
 }
 
 }  // namespace
 
-TuneSummary tune(WorkerProcess& worker, Store& store, const std::vector<Job>& jobs, const TuneOptions& options) {
+TuneSummary tune(WorkerProcess& worker, Store& store, const std::vector<Job>& jobs,
+                 const TuneOptions& options) {
   TuneSummary summary;
   TuneRequest request{options.effort, lacking(store, worker.environment(), jobs, options, summary.known), {}};
   const size_t total = request.jobs.size();
@@ -55,7 +57,9 @@ TuneSummary tune(WorkerProcess& worker, Store& store, const std::vector<Job>& jo
       store.add(worker.environment(), *tuning);
       ++summary.measured;
       summary.candidates += tuning->measurements.size();
-      std::erase_if(request.jobs, [&](const Job& job) { return whole && job.key == tuning->key && job.cache == tuning->cache; });
+      std::erase_if(request.jobs, [&](const Job& job) {
+        return whole && job.key == tuning->key && job.cache == tuning->cache;
+      });
     } else if (const auto* fault = std::get_if<Fault>(&*message)) {
       options.on_fault(*fault);
       if (stopping) break;

@@ -11,7 +11,8 @@ namespace opcost {
 struct TuneOptions {
   Effort effort = Effort::normal;
   bool force = false;  ///< Measure even what the database has.
-  /// Asked several times a second, with how many of the problems to measure are stored. True stops the tuning.
+  /// Asked several times a second, with how many of the problems to measure are stored. True stops the
+  /// tuning.
   std::function<bool(size_t done, size_t total)> on_progress = [](size_t, size_t) { return false; };
   std::function<void(const Fault&)> on_fault = [](const Fault&) {};
 };
@@ -25,6 +26,7 @@ struct TuneSummary {
 };
 
 /// Measures the jobs that the store lacks at this effort, and stores each as soon as it is done.
-TuneSummary tune(WorkerProcess& worker, Store& store, const std::vector<Job>& jobs, const TuneOptions& options);
+TuneSummary tune(WorkerProcess& worker, Store& store, const std::vector<Job>& jobs,
+                 const TuneOptions& options);
 
 }  // namespace opcost

@@ -69,7 +69,8 @@ Probe probe_output(Reference& reference, const Problem& problem, TensorId output
     const bool affordable = index < kLeastPoints || reference.reads() < budget;
     if (!affordable && !has_cheap_points) break;
     for (size_t axis = 0; axis < type.rank(); ++axis) {
-      point[axis] = coordinate(affordable || shared[axis] ? index : index % kLeastPoints, axis, type.shape[axis]);
+      point[axis] =
+          coordinate(affordable || shared[axis] ? index : index % kLeastPoints, axis, type.shape[axis]);
     }
     take(point);
   }
@@ -87,12 +88,14 @@ Expectation expect(const Problem& problem, int64_t budget) {
   Reference reference(problem, [&](TensorId input, int64_t offset, int64_t step, std::span<double> values) {
     const Range range = problem.range_of(input);
     const DType dtype = problem.tensors[input].dtype;
-    for (double& value : values) value = random_element(dtype, range, input, std::exchange(offset, offset + step));
+    for (double& value : values)
+      value = random_element(dtype, range, input, std::exchange(offset, offset + step));
   });
   Expectation expectation;
   for (const TensorId output : problem.with_role(Role::output)) {
     Probe& probe = expectation.emplace_back(probe_output(reference, problem, output, budget));
-    const double squares = std::inner_product(probe.values.begin(), probe.values.end(), probe.values.begin(), 0.0);
+    const double squares =
+        std::inner_product(probe.values.begin(), probe.values.end(), probe.values.begin(), 0.0);
     probe.scale = std::sqrt(squares / static_cast<double>(probe.values.size()));
     // So few values may all have cancelled by chance.
     if (probe.values.size() < kLeastPoints) probe.scale = std::max(probe.scale, reference.largest_sum());
@@ -102,13 +105,15 @@ Expectation expect(const Problem& problem, int64_t budget) {
 
 Verdict judge(const Expectation& expectation, const Trial& trial) {
   if (trial.strayed) return {.failure = "wrote outside its outputs and workspace"};
-  if (trial.unwritten > 0) return {.failure = fmt::format("left {} elements unwritten or not finite", trial.unwritten)};
+  if (trial.unwritten > 0)
+    return {.failure = fmt::format("left {} elements unwritten or not finite", trial.unwritten)};
   Verdict verdict;
   for (size_t output = 0; output < expectation.size(); ++output) {
     const Probe& probe = expectation[output];
     for (size_t i = 0; i < probe.values.size(); ++i) {
       const double got = trial.values.at(output).at(i);
-      const double error = std::abs(got - probe.values[i]) / (std::abs(probe.values[i]) + probe.scale + 1e-30);
+      const double error =
+          std::abs(got - probe.values[i]) / (std::abs(probe.values[i]) + probe.scale + 1e-30);
       verdict.error = std::max(verdict.error, error);
       if (!(error <= probe.tolerance) && verdict.failure.empty()) {
         verdict.failure = fmt::format("wrong result: {:.6g} in place of {:.6g}", got, probe.values[i]);

@@ -67,7 +67,8 @@ void Watch::blame(const std::string& cause) const {
 }
 
 void Watch::blame_if_overdue() const {
-  if (std::chrono::steady_clock::now() - start_ > limit_) blame(fmt::format("hung: not done after {:.0f} s", limit_.count()));
+  if (std::chrono::steady_clock::now() - start_ > limit_)
+    blame(fmt::format("hung: not done after {:.0f} s", limit_.count()));
 }
 
 }  // namespace opcost

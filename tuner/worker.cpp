@@ -29,11 +29,12 @@ void or_fail(Channel& channel, const std::function<void()>& work) {
 void tune(Workshop& workshop, Channel& channel, const TuneRequest& request) {
   {
     // More searches than cores, since most of them are waiting for a compiler or for the GPU.
-    ThreadPool searches(2 * core_count());
+    ThreadPool searches(4 * core_count());
     for (const Job& job : request.jobs) {
       searches.post([&] {
         or_fail(channel, [&] {
-          if (const auto tuning = search(workshop, job, request.effort, request.faults)) channel.send(*tuning);
+          if (const auto tuning = search(workshop, job, request.effort, request.faults))
+            channel.send(*tuning);
         });
       });
     }
@@ -55,7 +56,9 @@ CheckedPlan rebuild(Workshop& workshop, const Execution::Choice& choice) {
     if (library->name() != algorithm.library) continue;
     const std::shared_ptr<Plan> plan = library->build(algorithm);
     const Expectation expectation = expect(problem, kRunReferenceBudget);
-    return {plan, judge(expectation, workshop.backend.bench(problem, Cache::warm)->try_out(*plan, expectation)).failure};
+    return {plan,
+            judge(expectation, workshop.backend.bench(problem, Cache::warm)->try_out(*plan, expectation))
+                .failure};
   }
   throw Refusal(fmt::format("{} cannot run {}", choice.algorithm, choice.key));
 }
@@ -70,7 +73,8 @@ RunReport run(Workshop& workshop, const Execution& execution) {
   for (const Execution::Choice& choice : execution.choices) {
     const CheckedPlan checked = rebuilt[plans.size()].get();
     plans.push_back(checked.plan);
-    if (!checked.failure.empty()) faults.push_back(fmt::format("{} on {}: {}", choice.algorithm, choice.key, checked.failure));
+    if (!checked.failure.empty())
+      faults.push_back(fmt::format("{} on {}: {}", choice.algorithm, choice.key, checked.failure));
   }
   RunReport report = workshop.backend.execute(execution, plans);
   report.faults.insert(report.faults.begin(), faults.begin(), faults.end());

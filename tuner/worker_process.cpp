@@ -52,7 +52,9 @@ WorkerProcess::Child::Child(const WorkerCommand& command) {
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   const int error = posix_spawn(&pid, program.c_str(), &actions, nullptr, arguments.data(), pointers.data());
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw Error(Exit::no_gpu, fmt::format("cannot start {}: {}", program, std::generic_category().message(error)));
+  if (error != 0)
+    throw Error(Exit::no_gpu,
+                fmt::format("cannot start {}: {}", program, std::generic_category().message(error)));
 }
 
 WorkerProcess::Child::~Child() {
@@ -67,7 +69,8 @@ std::string WorkerProcess::Child::reap() {
   }
   pid = 0;
   if (WIFSIGNALED(status)) return sigdescr_np(WTERMSIG(status));
-  if (WEXITSTATUS(status) == kLoaderFailed) return "a CUDA library is missing; put its folder on LD_LIBRARY_PATH";
+  if (WEXITSTATUS(status) == kLoaderFailed)
+    return "a CUDA library is missing; put its folder on LD_LIBRARY_PATH";
   return fmt::format("exit code {}", WEXITSTATUS(status));
 }
 

@@ -12,7 +12,8 @@ std::vector<Value> per_axis(const Value& value, size_t rank) {
   const std::vector<Value> given = value.one_or_many();
   if (given.size() == 1 && !given[0].is_list()) return std::vector(rank, given[0]);
   if (given.size() != rank) {
-    reject_at(value.line, "'{}' has {} values, but the input has {} spatial axes", value.key, given.size(), rank);
+    reject_at(value.line, "'{}' has {} values, but the input has {} spatial axes", value.key, given.size(),
+              rank);
   }
   return given;
 }
@@ -36,7 +37,8 @@ void read_padding(const Value& value, const Shape& input, Window& window) {
       continue;
     }
     const std::vector<Value> sides = given[axis].one_or_many();
-    if (given[axis].is_list() && sides.size() != 2) given[axis].expected("a number or a [before, after] pair");
+    if (given[axis].is_list() && sides.size() != 2)
+      given[axis].expected("a number or a [before, after] pair");
     window.before.push_back(sides.front().integer(0, kMaxWindow));
     window.after.push_back(sides.back().integer(0, kMaxWindow));
   }
@@ -111,7 +113,8 @@ size_t read_axis(const Node& node, std::string_view attribute, size_t rank) {
 
 size_t spatial_rank(const Node& node, const Shape& input) {
   if (input.size() < 3 || input.size() > 5) {
-    reject("{} needs an input of batch, channels and 1 to 3 spatial axes, but has {}", node.op->name, to_string(input));
+    reject("{} needs an input of batch, channels and 1 to 3 spatial axes, but has {}", node.op->name,
+           to_string(input));
   }
   return input.size() - 2;
 }

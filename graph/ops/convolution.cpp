@@ -9,11 +9,14 @@ TensorIds conv(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   const int64_t channels = node.attribute("out_channels").integer(1);
   const int64_t groups = node.attribute("groups").integer(1);
   if (input[1] % groups != 0 || channels % groups != 0) {
-    reject("groups ({}) must divide the input's channels ({}) and out_channels ({})", groups, input[1], channels);
+    reject("groups ({}) must divide the input's channels ({}) and out_channels ({})", groups, input[1],
+           channels);
   }
   Attributes attributes = lowering.with_precision(window.attributes());
   if (groups > 1) attributes["groups"] = {static_cast<double>(groups)};
-  const auto packed = [&](const Shape& shape) { return TensorType::packed(lowering.dtype(), shape, lowering.layout()); };
+  const auto packed = [&](const Shape& shape) {
+    return TensorType::packed(lowering.dtype(), shape, lowering.layout());
+  };
 
   Shape filter = {channels, input[1] / groups};
   filter.insert(filter.end(), window.kernel.begin(), window.kernel.end());
@@ -28,7 +31,8 @@ TensorIds conv(Lowering& lowering, const Node& node, const TensorIds& inputs) {
     return lowering.emit("conv_wgrad", {dy, x}, lowering.type(w), attributes);
   });
   if (!node.attribute("bias").boolean()) return {y};
-  return {add(lowering, y, along_channels(lowering, lowering.parameter("bias", packed({channels}), range), y))};
+  return {
+      add(lowering, y, along_channels(lowering, lowering.parameter("bias", packed({channels}), range), y))};
 }
 
 }  // namespace
@@ -36,7 +40,13 @@ TensorIds conv(Lowering& lowering, const Node& node, const TensorIds& inputs) {
 std::vector<Operator> convolution_operators() {
   return {{"conv",
            conv,
-           {{"out_channels"}, {"kernel_size"}, {"stride", "1"}, kPadding, {"dilation", "1"}, {"groups", "1"}, flag("bias", true)},
+           {{"out_channels"},
+            {"kernel_size"},
+            {"stride", "1"},
+            kPadding,
+            {"dilation", "1"},
+            {"groups", "1"},
+            flag("bias", true)},
            true}};
 }
 

@@ -42,6 +42,8 @@ TensorIds linear(Lowering& lowering, const Node& node, const TensorIds& inputs) 
 
 }  // namespace
 
-std::vector<Operator> matrix_operators() { return {{"linear", linear, {{"out_features"}, flag("bias", true)}, true}}; }
+std::vector<Operator> matrix_operators() {
+  return {{"linear", linear, {{"out_features"}, flag("bias", true)}, true}};
+}
 
 }  // namespace opcost

@@ -25,7 +25,9 @@ TensorIds dropout(Lowering& lowering, const Node& node, const TensorIds& inputs)
   const TensorType type = lowering.type(inputs[0]);
   const TensorId seed = lowering.source("seed", TensorType::packed(DType::int32, Shape(type.rank(), 1)),
                                         Source::Use::seed, primitive_named("dropout").inputs[1]);
-  const auto mask = [=, &lowering](TensorId x) { return lowering.emit("dropout", {x, seed}, type, {{"value", {probability}}}); };
+  const auto mask = [=, &lowering](TensorId x) {
+    return lowering.emit("dropout", {x, seed}, type, {{"value", {probability}}});
+  };
   const TensorId y = mask(inputs[0]);
   lowering.differentiate(y, inputs[0], mask);
   return {y};

@@ -22,14 +22,16 @@ Pooling read_pooling(const Node& node, const TensorType& input, bool dilated) {
   }
   Attributes attributes = window.attributes();
   attributes["kernel"].assign(window.kernel.begin(), window.kernel.end());
-  const Shape output = window.output_shape(input.shape, input.shape[1], node.attribute("ceil_mode").boolean());
+  const Shape output =
+      window.output_shape(input.shape, input.shape[1], node.attribute("ceil_mode").boolean());
   return {window, input.resized(output), attributes};
 }
 
 TensorIds max_pool(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   const TensorId x = inputs[0];
   const Pooling pooling = read_pooling(node, lowering.type(x), true);
-  if (!lowering.needs_gradient(x)) return {lowering.emit("max_pool", {x}, pooling.output, pooling.attributes)};
+  if (!lowering.needs_gradient(x))
+    return {lowering.emit("max_pool", {x}, pooling.output, pooling.attributes)};
 
   const DType small = element_count(pooling.window.kernel) <= UINT8_MAX ? DType::uint8 : DType::int32;
   const TensorId y = lowering.tensor(pooling.output);
@@ -71,8 +73,16 @@ TensorIds global_avg_pool(Lowering& lowering, const Node& node, const TensorIds&
 
 std::vector<Operator> pool_operators() {
   return {
-      {"max_pool", max_pool, {{"kernel_size"}, {"stride", ""}, kPadding, {"dilation", "1"}, flag("ceil_mode", false)}},
-      {"avg_pool", avg_pool, {{"kernel_size"}, {"stride", ""}, kPadding, flag("ceil_mode", false), flag("count_include_pad", true)}},
+      {"max_pool",
+       max_pool,
+       {{"kernel_size"}, {"stride", ""}, kPadding, {"dilation", "1"}, flag("ceil_mode", false)}},
+      {"avg_pool",
+       avg_pool,
+       {{"kernel_size"},
+        {"stride", ""},
+        kPadding,
+        flag("ceil_mode", false),
+        flag("count_include_pad", true)}},
       {"global_avg_pool", global_avg_pool},
   };
 }

@@ -18,6 +18,8 @@ TensorIds flatten(Lowering& lowering, const Node& node, const TensorIds& inputs)
 
 }  // namespace
 
-std::vector<Operator> shape_operators() { return {{"flatten", flatten, {{"start_dim", "1"}, {"end_dim", "-1"}}}}; }
+std::vector<Operator> shape_operators() {
+  return {{"flatten", flatten, {{"start_dim", "1"}, {"end_dim", "-1"}}}};
+}
 
 }  // namespace opcost

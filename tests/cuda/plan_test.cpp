@@ -19,19 +19,22 @@ std::shared_ptr<Library> on_h100(const Problem& problem) {
 /// Runtime-compiled engines need the driver, so only the others are built here.
 std::vector<Candidate> precompiled(Library& library, Reach reach) {
   std::vector<Candidate> candidates = library.list(reach);
-  std::erase_if(candidates, [](const Candidate& candidate) { return candidate.build_cost != BuildCost::precompiled; });
+  std::erase_if(candidates,
+                [](const Candidate& candidate) { return candidate.build_cost != BuildCost::precompiled; });
   return candidates;
 }
 
 TEST(Cudnn, BuildsTheFirstPickOfEveryResNetConvolutionFromItsStoredText) {
   for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16}) {
-    for (const Program& program : lower_each_layout(load_model("models/resnet50.yaml", {.precision = precision}))) {
+    for (const Program& program :
+         lower_each_layout(load_model("models/resnet50.yaml", {.precision = precision}))) {
       for (const auto& [key, problem] : program.problems) {
         if (!is_conv(problem.primitives[0].kind())) continue;
         const auto library = on_h100(problem);
         std::vector<Candidate> candidates = precompiled(*library, Reach::suggested);
         // For true fp32 the heuristics may name nothing but TF32 engines.
-        if (candidates.empty() && precision == Precision::fp32) candidates = precompiled(*library, Reach::rest);
+        if (candidates.empty() && precision == Precision::fp32)
+          candidates = precompiled(*library, Reach::rest);
         ASSERT_FALSE(candidates.empty()) << key;
         EXPECT_GE(library->build(Algorithm::parse(candidates[0].algorithm.text()))->workspace_bytes(), 0);
       }
@@ -40,7 +43,8 @@ TEST(Cudnn, BuildsTheFirstPickOfEveryResNetConvolutionFromItsStoredText) {
 }
 
 TEST(Cudnn, ReachesEnginesAndKnobsThatTheHeuristicsLeaveOut) {
-  const auto library = on_h100(parse_key("conv bf16[64,256,14,14]nhwc bf16[256,256,3,3]nhwc padding=1,1 -> bf16[64,256,14,14]nhwc"));
+  const auto library = on_h100(
+      parse_key("conv bf16[64,256,14,14]nhwc bf16[256,256,3,3]nhwc padding=1,1 -> bf16[64,256,14,14]nhwc"));
   std::set<std::string> engines;
   const std::vector<Candidate> suggested = precompiled(*library, Reach::suggested);
   for (const Candidate& candidate : suggested) engines.insert(candidate.algorithm.engine);
@@ -53,16 +57,19 @@ TEST(Cudnn, ReachesEnginesAndKnobsThatTheHeuristicsLeaveOut) {
 
   const std::vector<Candidate> neighbours = library->neighbours(suggested[0]);
   EXPECT_GT(neighbours.size(), 5);
-  for (const Candidate& candidate : neighbours) EXPECT_NO_THROW((void)library->build(candidate.algorithm)) << candidate.algorithm.text();
+  for (const Candidate& candidate : neighbours)
+    EXPECT_NO_THROW((void)library->build(candidate.algorithm)) << candidate.algorithm.text();
   EXPECT_THROW((void)library->build(Algorithm::parse("cudnn:9999")), Refusal);
 }
 
 TEST(Cudnn, UsesTensorCoresOnFp32DataOnlyForTf32) {
   const auto count_noted = [](const char* attribute, const char* note) {
-    const auto library = on_h100(parse_key(fmt::format("conv fp32[8,64,14,14] fp32[64,64,3,3] {} -> fp32[8,64,12,12]", attribute)));
+    const auto library = on_h100(
+        parse_key(fmt::format("conv fp32[8,64,14,14] fp32[64,64,3,3] {} -> fp32[8,64,12,12]", attribute)));
     int64_t count = 0;
     for (const Reach reach : {Reach::suggested, Reach::rest}) {
-      for (const Candidate& candidate : library->list(reach)) count += std::ranges::count(candidate.notes, note);
+      for (const Candidate& candidate : library->list(reach))
+        count += std::ranges::count(candidate.notes, note);
     }
     return count;
   };
@@ -73,13 +80,18 @@ TEST(Cudnn, UsesTensorCoresOnFp32DataOnlyForTf32) {
 
 TEST(Operators, EachHaveACudnnGraphOrAKernelThatCompiles) {
   std::minstd_rand random(7);
-  const auto draw = [&](int64_t least, int64_t most) { return least + static_cast<int64_t>(random()) % (most - least + 1); };
+  const auto draw = [&](int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(random()) % (most - least + 1);
+  };
   for (int kind = 0; kind < kOperatorKinds; ++kind) {
-    for (const char* setting : {"dtype: bf16, layout: nhwc", "dtype: fp32, layout: nchw", "dtype: fp16, layout: nhwc, mode: infer"}) {
-      const Program program = single(fmt::format("{}, {}", odd_operator(kind, 24, draw), setting)).programs().front();
+    for (const char* setting : {"dtype: bf16, layout: nhwc", "dtype: fp32, layout: nchw",
+                                "dtype: fp16, layout: nhwc, mode: infer"}) {
+      const Program program =
+          single(fmt::format("{}, {}", odd_operator(kind, 24, draw), setting)).programs().front();
       for (const auto& [key, problem] : program.problems) {
         if (const auto space = space_of(problem)) {
-          EXPECT_NO_THROW(compile_cuda(kernel_source(*space, suggested_variants(*space, 132).back()), 90)) << key;
+          EXPECT_NO_THROW(compile_cuda(kernel_source(*space, suggested_variants(*space, 132).back()), 90))
+              << key;
         } else {
           EXPECT_NE(on_h100(problem), nullptr) << key;
         }
@@ -89,7 +101,8 @@ TEST(Operators, EachHaveACudnnGraphOrAKernelThatCompiles) {
 }
 
 TEST(Harness, CompilesForOldAndNewGpus) {
-  for (const int architecture : {75, 90, 120}) EXPECT_FALSE(compile_cuda(Harness::source(), architecture).empty());
+  for (const int architecture : {75, 90, 120})
+    EXPECT_FALSE(compile_cuda(Harness::source(), architecture).empty());
 }
 
 TEST(Worker, SaysWhyThereIsNoGpu) {

@@ -13,7 +13,8 @@ namespace {
 /// Holds each element in the slot of its first byte.
 class Memory {
  public:
-  explicit Memory(const Program& program) : program_(program), plan_(plan_memory(program)), slots_(plan_.bytes, NAN) {}
+  explicit Memory(const Program& program)
+      : program_(program), plan_(plan_memory(program)), slots_(plan_.bytes, NAN) {}
 
   double& at(TensorId tensor, int64_t offset) {
     return slots_.at(plan_.offsets[tensor] + offset * size_of(program_.tensors[tensor].type.dtype));
@@ -51,14 +52,17 @@ Tensors interpret(const Program& program, const Tensors& sources) {
   Memory memory(program);
   for (const Source& source : program.sources) {
     auto value = sources.at(source.name).begin();
-    memory.for_each(source.tensor, program.tensors[source.tensor].type, [&](const Shape&, double& slot) { slot = *value++; });
+    memory.for_each(source.tensor, program.tensors[source.tensor].type,
+                    [&](const Shape&, double& slot) { slot = *value++; });
   }
   for (const Step& step : program.steps) {
     // Through its key, as the worker gets it.
     const Problem problem = parse_key(program.problems[step.problem].key);
-    Reference reference(problem, [&](TensorId input, int64_t offset, int64_t stride, std::span<double> values) {
-      for (double& value : values) value = memory.at(step.arguments[input], std::exchange(offset, offset + stride));
-    });
+    Reference reference(problem,
+                        [&](TensorId input, int64_t offset, int64_t stride, std::span<double> values) {
+                          for (double& value : values)
+                            value = memory.at(step.arguments[input], std::exchange(offset, offset + stride));
+                        });
     for (const TensorId output : problem.with_role(Role::output)) {
       memory.for_each(step.arguments[output], problem.tensors[output],
                       [&](const Shape& point, double& slot) { slot = reference.at(output, point); });

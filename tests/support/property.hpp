@@ -17,6 +17,8 @@ void check_property(Property property) {
 }
 
 /// From `least` to `most`, both included.
-inline int64_t draw(int64_t least, int64_t most) { return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1)); }
+inline int64_t draw(int64_t least, int64_t most) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
+}
 
 }  // namespace opcost::test

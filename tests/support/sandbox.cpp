@@ -39,7 +39,9 @@ std::string rejection(const std::function<void()>& work) {
   return "accepted";
 }
 
-SingleOperator single(const std::string& fields) { return read_single_operator(parse_yaml("{" + fields + "}"), {}, std::nullopt); }
+SingleOperator single(const std::string& fields) {
+  return read_single_operator(parse_yaml("{" + fields + "}"), {}, std::nullopt);
+}
 
 std::vector<Json> Outcome::lines() const {
   std::vector<Json> parsed;
@@ -57,7 +59,8 @@ Sandbox::Sandbox(Worker worker) {
   fs::create_directories(path("share/opcost"));
   fs::copy(programs / "opcost", path("bin"));
   if (worker != Worker::none) {
-    fs::create_symlink(worker == Worker::real ? programs / "opcost-worker" : SCRIPTED_WORKER, path("bin/opcost-worker"));
+    fs::create_symlink(worker == Worker::real ? programs / "opcost-worker" : SCRIPTED_WORKER,
+                       path("bin/opcost-worker"));
   }
   write("small.yaml", kSmallModel);
 }
@@ -67,13 +70,16 @@ Sandbox::~Sandbox() {
   fs::remove_all(folder_, ignored);
 }
 
-void Sandbox::write(const std::string& name, const std::string& text) const { std::ofstream(path(name), std::ios::binary) << text; }
+void Sandbox::write(const std::string& name, const std::string& text) const {
+  std::ofstream(path(name), std::ios::binary) << text;
+}
 
 std::string Sandbox::read(const std::string& name) const { return read_file(path(name), UINT32_MAX); }
 
 Outcome Sandbox::run(const std::string& command) const {
-  const std::string script = fmt::format("cd '{}' && export PATH=$PWD/bin:$PATH OPCOST_DB=costs.db && ({}) </dev/null >out 2>err",
-                                         folder_.string(), command);
+  const std::string script =
+      fmt::format("cd '{}' && export PATH=$PWD/bin:$PATH OPCOST_DB=costs.db && ({}) </dev/null >out 2>err",
+                  folder_.string(), command);
   const int status = std::system(script.c_str());
   return {WEXITSTATUS(status), read("out"), read("err")};
 }

@@ -25,8 +25,10 @@ struct ScriptedPlan : Plan {
   void launch(std::span<void* const> /*tensors*/, void* /*workspace*/, void* /*stream*/) const override {}
 
   [[nodiscard]] double factor() const {
-    if (algorithm.engine == "knobbed") return 2 + 0.25 * static_cast<double>(std::abs(algorithm.knobs.at("tile") - 3));
-    const std::map<std::string, double> factors = {{"first", 4}, {"lean", 8}, {"atomic", 2.4}, {"compiled", 3}};
+    if (algorithm.engine == "knobbed")
+      return 2 + 0.25 * static_cast<double>(std::abs(algorithm.knobs.at("tile") - 3));
+    const std::map<std::string, double> factors = {
+        {"first", 4}, {"lean", 8}, {"atomic", 2.4}, {"compiled", 3}};
     return factors.contains(algorithm.engine) ? factors.at(algorithm.engine) : 0.5;
   }
 
@@ -92,10 +94,14 @@ struct ScriptedBackend : Backend {
   [[nodiscard]] Environment environment() const override {
     return {"Scripted GPU", 4, 1 << 30, "1.0", "13.0", scripted("upgraded") ? "9.2.0" : "9.1.0", "13.0.0", 1};
   }
-  [[nodiscard]] double floor_us(const Problem& problem) const override { return unit_us(problem) / (scripted("far") ? 100 : 1); }
+  [[nodiscard]] double floor_us(const Problem& problem) const override {
+    return unit_us(problem) / (scripted("far") ? 100 : 1);
+  }
   [[nodiscard]] int64_t peak_bytes() const override { return 0; }
 
-  std::vector<std::shared_ptr<Library>> libraries(const Problem& /*problem*/) override { return {std::make_shared<ScriptedLibrary>()}; }
+  std::vector<std::shared_ptr<Library>> libraries(const Problem& /*problem*/) override {
+    return {std::make_shared<ScriptedLibrary>()};
+  }
 
   std::unique_ptr<Bench> bench(const Problem& problem, Cache /*cache*/) override {
     if (problem.bytes() > environment().memory_bytes) throw Refusal("does not fit the GPU");
@@ -105,7 +111,8 @@ struct ScriptedBackend : Backend {
   RunReport execute(const Execution& execution, const std::vector<std::shared_ptr<Plan>>& plans) override {
     RunReport report;
     for (const Execution::Launch& launch : execution.launches) {
-      report.run_us += bench(parse_key(execution.choices[launch.choice].key), Cache::warm)->sample(*plans[launch.choice], 1);
+      report.run_us += bench(parse_key(execution.choices[launch.choice].key), Cache::warm)
+                           ->sample(*plans[launch.choice], 1);
     }
     return report;
   }

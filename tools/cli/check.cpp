@@ -21,17 +21,28 @@ Json describe(const Model& model) {
     if (source.is_weight()) weights.push_back(entry);
   }
   Json outputs = Json::array();
-  for (const Output& output : model.outputs) outputs.push_back({{"name", output.name}, {"shape", program.shape_of(output.edge)}});
+  for (const Output& output : model.outputs)
+    outputs.push_back({{"name", output.name}, {"shape", program.shape_of(output.edge)}});
   Json nodes = Json::array();
   for (size_t node = 0; node < model.nodes.size(); ++node) {
     if (model.nodes[node].op == nullptr) continue;
-    nodes.push_back({{"name", model.nodes[node].name}, {"op", model.nodes[node].op->name}, {"shape", program.shape_of({node})},
-                     {"parameters", program.node_parameters[node]}, {"flops", flops[node]}});
+    nodes.push_back({{"name", model.nodes[node].name},
+                     {"op", model.nodes[node].op->name},
+                     {"shape", program.shape_of({node})},
+                     {"parameters", program.node_parameters[node]},
+                     {"flops", flops[node]}});
   }
-  Json description = {{"model", model.name}, {"dims", model.dims}, {"dtype", name_of(model.precision())}, {"mode", name_of(model.mode)},
-                      {"parameters", std::reduce(program.node_parameters.begin(), program.node_parameters.end())},
-                      {"flops", std::reduce(flops.begin(), flops.end())}, {"inputs", std::move(inputs)}, {"outputs", std::move(outputs)},
-                      {"nodes", std::move(nodes)}, {"weights", std::move(weights)}};
+  Json description = {
+      {"model", model.name},
+      {"dims", model.dims},
+      {"dtype", name_of(model.precision())},
+      {"mode", name_of(model.mode)},
+      {"parameters", std::reduce(program.node_parameters.begin(), program.node_parameters.end())},
+      {"flops", std::reduce(flops.begin(), flops.end())},
+      {"inputs", std::move(inputs)},
+      {"outputs", std::move(outputs)},
+      {"nodes", std::move(nodes)},
+      {"weights", std::move(weights)}};
   return description;
 }
 
@@ -45,15 +56,18 @@ void print_description(const Json& model) {
   }
   print_table("<<<>>", rows);
   print_line();
-  print_line(fmt::format("{}: {} nodes, {} trainable parameters, {} FLOPs forward", model["model"].get<std::string>(),
-                         model["nodes"].size(), model["parameters"].get<int64_t>(), count_text(model["flops"])));
-  for (const Json& output : model["outputs"]) print_line(fmt::format("output {}: {}", output["name"].get<std::string>(), shape(output)));
+  print_line(fmt::format("{}: {} nodes, {} trainable parameters, {} FLOPs forward",
+                         model["model"].get<std::string>(), model["nodes"].size(),
+                         model["parameters"].get<int64_t>(), count_text(model["flops"])));
+  for (const Json& output : model["outputs"])
+    print_line(fmt::format("output {}: {}", output["name"].get<std::string>(), shape(output)));
 }
 
 }  // namespace
 
 Exit check_command(const Options& options) {
-  for (const Model& model : options.models()) (options.json ? print_json : print_description)(describe(model));
+  for (const Model& model : options.models())
+    (options.json ? print_json : print_description)(describe(model));
   return Exit::done;
 }
 

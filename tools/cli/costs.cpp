@@ -13,8 +13,10 @@ Catalog open_catalog(const Options& options) {
 Costs::Costs(const Options& options) : limits_(options.limits()) {
   const Catalog catalog = open_catalog(options);
   if (const Shelf* shelf = catalog.select(options.gpu, options.env)) shelf_ = *shelf;
-  absence_ = options.gpu.empty() ? "no GPU has been measured"
-                                 : fmt::format("no measured GPU is called '{}' (`opcost list` shows those that are)", options.gpu);
+  absence_ =
+      options.gpu.empty()
+          ? "no GPU has been measured"
+          : fmt::format("no measured GPU is called '{}' (`opcost list` shows those that are)", options.gpu);
 }
 
 Costs::Costs(const Options& options, const Environment& environment)
@@ -40,13 +42,15 @@ Schedule Costs::schedule(std::vector<Program> alternatives, Cache cache) {
 
 Json Costs::identity() const {
   if (!shelf_) return {{"gpu", nullptr}, {"environment", nullptr}, {"origin", nullptr}};
-  return {{"gpu", shelf_->environment.gpu}, {"environment", shelf_->id()}, {"origin", name_of(shelf_->origin)}};
+  return {
+      {"gpu", shelf_->environment.gpu}, {"environment", shelf_->id()}, {"origin", name_of(shelf_->origin)}};
 }
 
 std::string Costs::description() const {
   if (!shelf_) return absence_;
-  return fmt::format("{}, {} environment {}{} ({})", shelf_->environment.gpu, name_of(shelf_->origin), shelf_->id(),
-                     shelf_->label.empty() ? "" : fmt::format(" '{}'", shelf_->label), shelf_->environment.versions());
+  return fmt::format("{}, {} environment {}{} ({})", shelf_->environment.gpu, name_of(shelf_->origin),
+                     shelf_->id(), shelf_->label.empty() ? "" : fmt::format(" '{}'", shelf_->label),
+                     shelf_->environment.versions());
 }
 
 }  // namespace opcost

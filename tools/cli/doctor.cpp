@@ -24,7 +24,8 @@ Finding examine(const std::string& name, const std::function<std::string()>& loo
 std::string describe_database(const std::filesystem::path& file) {
   const std::optional<Store> store = Store::open(file);
   if (!store) return fmt::format("{}: none yet", file.string());
-  return fmt::format("{}: format {}, {} environments", file.string(), kFormatVersion, store->environments().size());
+  return fmt::format("{}: format {}, {} environments", file.string(), kFormatVersion,
+                     store->environments().size());
 }
 
 }  // namespace
@@ -32,14 +33,19 @@ std::string describe_database(const std::filesystem::path& file) {
 Exit doctor_command(const Options& options) {
   const auto describe_gpu = [&] {
     const Environment e = WorkerProcess(options.worker()).environment();
-    return fmt::format("{} with {}, {}; environment {}", e.gpu, bytes_text(e.memory_bytes), e.versions(), e.id());
+    return fmt::format("{} with {}, {}; environment {}", e.gpu, bytes_text(e.memory_bytes), e.versions(),
+                       e.id());
   };
   const std::vector<Finding> findings = {
       examine("gpu", describe_gpu,
               "measuring needs an NVIDIA GPU that nvidia-smi shows, driver 580 or later, and a build from "
               "tools/setup.sh --cuda; check, estimate, query and list work without"),
-      examine("database", [&] { return describe_database(options.database()); }, "name another file with --db or OPCOST_DB"),
-      examine("shipped", [] { return describe_database(data_folder() / "costs.db"); }, "restore models/costs.db, or pass --no-shipped"),
+      examine(
+          "database", [&] { return describe_database(options.database()); },
+          "name another file with --db or OPCOST_DB"),
+      examine(
+          "shipped", [] { return describe_database(data_folder() / "costs.db"); },
+          "restore models/costs.db, or pass --no-shipped"),
   };
 
   Exit code = Exit::done;

@@ -19,7 +19,9 @@ Json if_known(bool known, const T& value) {
   return known ? Json(value) : Json(nullptr);
 }
 
-std::string gain_text(double first_pick_us, double tuned_us) { return fmt::format("{:.2f}x", first_pick_us / tuned_us); }
+std::string gain_text(double first_pick_us, double tuned_us) {
+  return fmt::format("{:.2f}x", first_pick_us / tuned_us);
+}
 
 /// One node's share of a schedule.
 struct NodeCost {
@@ -42,7 +44,8 @@ std::vector<NodeCost> costs_by_node(const Schedule& schedule) {
     (step.pass == Pass::forward ? node.forward_us : node.backward_us) += cost.best.time_us;
     node.first_pick_us += cost.first_pick_us.value_or(cost.best.time_us);
     node.has_first_pick |= cost.first_pick_us.has_value();
-    if (node.costliest == nullptr || cost.best.time_us > schedule.cost(*node.costliest).best.time_us) node.costliest = &step;
+    if (node.costliest == nullptr || cost.best.time_us > schedule.cost(*node.costliest).best.time_us)
+      node.costliest = &step;
   }
   std::erase_if(nodes, [](const NodeCost& node) { return node.costliest == nullptr; });
   std::ranges::stable_sort(nodes, std::greater{}, &NodeCost::total_us);
@@ -52,9 +55,15 @@ std::vector<NodeCost> costs_by_node(const Schedule& schedule) {
 }  // namespace
 
 Estimate::Estimate(const Model& model, std::vector<Program> alternatives, Costs& costs, Cache cache)
-    : model_(model), costs_(costs), cache_(cache), schedule_(costs.schedule(std::move(alternatives), cache)), totals_(schedule_.totals()) {}
+    : model_(model),
+      costs_(costs),
+      cache_(cache),
+      schedule_(costs.schedule(std::move(alternatives), cache)),
+      totals_(schedule_.totals()) {}
 
-int64_t Estimate::memory_bytes() const { return plan_memory(schedule_.program).bytes + schedule_.workspace_bytes(); }
+int64_t Estimate::memory_bytes() const {
+  return plan_memory(schedule_.program).bytes + schedule_.workspace_bytes();
+}
 
 Json Estimate::common_fields() const {
   const Totals sum = totals_.value_or(Totals{});
@@ -93,13 +102,14 @@ Json Estimate::json() const {
   for (const Step& step : schedule_.program.steps) {
     const Cost& cost = schedule_.cost(step);
     const bool measured = cost.basis == Basis::measured;
-    steps.push_back({{"nodes", Json::array({model_.nodes[step.node].name})},
-                     {"pass", name_of(step.pass)},
-                     {"key", schedule_.key(step)},
-                     {"algorithm", if_known(measured, cost.best.algorithm)},
-                     {"time_us", if_known(measured, cost.best.time_us)},
-                     {"first_pick_us", if_known(cost.first_pick_us.has_value(), cost.first_pick_us.value_or(0))},
-                     {"source", name_of(cost.basis)}});
+    steps.push_back(
+        {{"nodes", Json::array({model_.nodes[step.node].name})},
+         {"pass", name_of(step.pass)},
+         {"key", schedule_.key(step)},
+         {"algorithm", if_known(measured, cost.best.algorithm)},
+         {"time_us", if_known(measured, cost.best.time_us)},
+         {"first_pick_us", if_known(cost.first_pick_us.has_value(), cost.first_pick_us.value_or(0))},
+         {"source", name_of(cost.basis)}});
   }
   return json;
 }
@@ -109,9 +119,11 @@ Json Estimate::answer() const {
   for (const Step& step : schedule_.program.steps) algorithms.push_back(schedule_.cost(step).best.algorithm);
   Json json = {{"time_us", if_known(totals_.has_value(), totals_.value_or(Totals{}).total_us())}};
   json.update(common_fields());
-  json.update({{"algorithm", if_known(totals_.has_value(), algorithms.empty() ? "none" : fmt::to_string(fmt::join(algorithms, " + ")))},
-               {"output", schedule_.program.shape_of(model_.outputs.front().edge)},
-               {"saved_bytes", schedule_.program.saved_bytes}});
+  json.update(
+      {{"algorithm", if_known(totals_.has_value(),
+                              algorithms.empty() ? "none" : fmt::to_string(fmt::join(algorithms, " + ")))},
+       {"output", schedule_.program.shape_of(model_.outputs.front().edge)},
+       {"saved_bytes", schedule_.program.saved_bytes}});
   if (!totals_) json["reason"] = schedule_.costs[schedule_.gaps().front()].why;
   return json;
 }
@@ -130,8 +142,10 @@ void Estimate::print_heading() const {
 void Estimate::print_totals() const {
   std::vector<Names> rows = {{"forward", time_text(totals_->forward_us)}};
   if (model_.mode == Mode::train) rows.push_back({"backward", time_text(totals_->backward_us)});
-  rows.push_back({"total", time_text(totals_->total_us()), fmt::format("node by node; samples within {}", time_text(totals_->margin_us))});
-  const bool has_first_pick = std::ranges::any_of(schedule_.costs, [](const Cost& cost) { return cost.first_pick_us.has_value(); });
+  rows.push_back({"total", time_text(totals_->total_us()),
+                  fmt::format("node by node; samples within {}", time_text(totals_->margin_us))});
+  const bool has_first_pick =
+      std::ranges::any_of(schedule_.costs, [](const Cost& cost) { return cost.first_pick_us.has_value(); });
   if (has_first_pick) {
     rows.push_back({"cuDNN's first picks", time_text(totals_->first_pick_us),
                     fmt::format("tuning gains {}", gain_text(totals_->first_pick_us, totals_->total_us()))});
@@ -143,7 +157,8 @@ void Estimate::print_totals() const {
 void Estimate::print_costliest(size_t count) const {
   const std::vector<NodeCost> nodes = costs_by_node(schedule_);
   if (count == 0 || nodes.empty()) return;
-  std::vector<Names> rows = {{"node", "op", "forward", "backward", "share", "gain", "algorithm of its costliest step"}};
+  std::vector<Names> rows = {
+      {"node", "op", "forward", "backward", "share", "gain", "algorithm of its costliest step"}};
   for (const NodeCost& cost : std::span(nodes).first(std::min(count, nodes.size()))) {
     const Node& node = model_.nodes[cost.node];
     rows.push_back({node.name, node.op == nullptr ? "input" : node.op->name, time_text(cost.forward_us),
@@ -163,9 +178,11 @@ void Estimate::report_gaps() const {
                             schedule_.program.used_problems().size(), costs_.description()));
   for (const size_t gap : std::span(gaps).first(std::min(kMostListed, gaps.size()))) {
     const Step& step = *std::ranges::find(schedule_.program.steps, gap, &Step::problem);
-    print_message(fmt::format("  {} {}: {}: {}", model_.nodes[step.node].name, name_of(step.pass), schedule_.cost(step).why, schedule_.key(step)));
+    print_message(fmt::format("  {} {}: {}: {}", model_.nodes[step.node].name, name_of(step.pass),
+                              schedule_.cost(step).why, schedule_.key(step)));
   }
-  if (gaps.size() > kMostListed) print_message(fmt::format("  and {} more, which --json lists", gaps.size() - kMostListed));
+  if (gaps.size() > kMostListed)
+    print_message(fmt::format("  and {} more, which --json lists", gaps.size() - kMostListed));
 }
 
 Exit Estimate::report(const Options& options, const Json& extra) const {
@@ -178,11 +195,13 @@ Exit Estimate::report(const Options& options, const Json& extra) const {
     print_totals();
     print_costliest(options.top);
     print_line();
-    print_line(fmt::format("GPU memory: {}. Left out: {}.", bytes_text(memory_bytes()), fmt::join(kLeftOut, ", ")));
+    print_line(
+        fmt::format("GPU memory: {}. Left out: {}.", bytes_text(memory_bytes()), fmt::join(kLeftOut, ", ")));
   }
   if (!totals_) {
     report_gaps();
-    print_message(fmt::format("To measure what is missing, run on that GPU: {}", options.tune_command(model_)));
+    print_message(
+        fmt::format("To measure what is missing, run on that GPU: {}", options.tune_command(model_)));
   }
   return exit_code();
 }
@@ -193,7 +212,9 @@ Exit estimate_command(const Options& options) {
   Exit code = Exit::done;
   for (const Model& model : models) {
     if (&model != models.data() && !options.json) print_line();
-    code = std::max(code, Estimate(model, lower_each_layout(model), costs, options.cache()).report(options, Json::object()));
+    code = std::max(
+        code,
+        Estimate(model, lower_each_layout(model), costs, options.cache()).report(options, Json::object()));
   }
   return code;
 }

@@ -16,7 +16,8 @@ class Command {
   }
 
   Command& models(bool required = true) {
-    app_.add_option("MODEL", options_.arguments, "A YAML file, or a zoo model's name such as resnet50")->required(required);
+    app_.add_option("MODEL", options_.arguments, "A YAML file, or a zoo model's name such as resnet50")
+        ->required(required);
     repeated("--dim", options_.dims, "NAME=N,...", "Set a named size; several values are a sweep");
     repeated("--input", options_.inputs, "NAME=N,...", "Set an input's whole shape");
     return work();
@@ -28,7 +29,10 @@ class Command {
     return text("--layout", options_.layout, "LAYOUT", "nchw or nhwc; by default the faster");
   }
 
-  Command& database() { return text("--db", options_.db, "FILE", "The database; by default $OPCOST_DB or ~/.local/share/opcost/costs.db"); }
+  Command& database() {
+    return text("--db", options_.db, "FILE",
+                "The database; by default $OPCOST_DB or ~/.local/share/opcost/costs.db");
+  }
 
   Command& shipped() {
     app_.add_flag("--no-shipped", options_.no_shipped, "Ignore the measurements that ship with opcost");
@@ -41,26 +45,38 @@ class Command {
   }
 
   Command& limits() {
-    text("--cache", options_.cache_state, "STATE", "warm (the default: data stays in L2 where it fits) or cold");
-    app_.add_option("--workspace-limit", options_.workspace_limit, "The most workspace for one step, such as 512MiB")
+    text("--cache", options_.cache_state, "STATE",
+         "warm (the default: data stays in L2 where it fits) or cold");
+    app_.add_option("--workspace-limit", options_.workspace_limit,
+                    "The most workspace for one step, such as 512MiB")
         ->transform(CLI::AsSizeValue(true).description(""))
         ->type_name("SIZE");
-    app_.add_flag("--deterministic", options_.deterministic, "Only algorithms that give the same bits on every run");
+    app_.add_flag("--deterministic", options_.deterministic,
+                  "Only algorithms that give the same bits on every run");
     return shipped();
   }
 
   Command& summary() {
-    app_.add_option("--top", options_.top, "How many of the costliest nodes to show (10)")->check(CLI::Range(0.0, 1e9).description(""))->type_name("N");
-    app_.add_option("--optimize", "none: node by node, as an eager framework runs it")->check(CLI::IsMember({"none"}))->type_name("");
+    app_.add_option("--top", options_.top, "How many of the costliest nodes to show (10)")
+        ->check(CLI::Range(0.0, 1e9).description(""))
+        ->type_name("N");
+    app_.add_option("--optimize", "none: node by node, as an eager framework runs it")
+        ->check(CLI::IsMember({"none"}))
+        ->type_name("");
     return limits();
   }
 
-  Command& gpu() { return text("--cudnn", options_.cudnn_folder, "DIR", "Use the libcudnn.so.9 in this folder"); }
+  Command& gpu() {
+    return text("--cudnn", options_.cudnn_folder, "DIR", "Use the libcudnn.so.9 in this folder");
+  }
 
   Command& tuning() {
     text("--effort", options_.effort, "EFFORT", "quick, normal (the default) or full");
-    app_.add_option("--time-limit", options_.time_limit_s, "Stop after this long, such as 90, 90s or 5m, keeping what was measured")
-        ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}}).description(""))
+    app_.add_option("--time-limit", options_.time_limit_s,
+                    "Stop after this long, such as 90, 90s or 5m, keeping what was measured")
+        ->transform(CLI::AsNumberWithUnit(
+                        std::map<std::string, double>{{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}})
+                        .description(""))
         ->check(CLI::Range(0.0, 1e9).description(""))
         ->type_name("TIME");
     app_.add_flag("--force", options_.force, "Measure again what the database already has");
@@ -73,7 +89,8 @@ class Command {
     return work();
   }
 
-  Command& text(const std::string& name, std::string& target, const std::string& kind, const std::string& help) {
+  Command& text(const std::string& name, std::string& target, const std::string& kind,
+                const std::string& help) {
     app_.add_option(name, target, help)->type_name(kind);
     return *this;
   }
@@ -88,29 +105,43 @@ class Command {
 };
 
 Exit run(int argc, char** argv) {
-  CLI::App app("Measures what a neural network's operators cost on an NVIDIA GPU, and sums the whole graph.", "opcost");
+  CLI::App app("Measures what a neural network's operators cost on an NVIDIA GPU, and sums the whole graph.",
+               "opcost");
   app.set_version_flag("--version", OPCOST_VERSION);
   app.require_subcommand(0, 1);
   app.footer("Exit codes: 0 done, 1 a check failed, 2 bad input, 3 no usable GPU, 4 a cost is missing.");
   Options options;
   Exit (*chosen)(const Options&) = nullptr;
   const auto add = [&](const char* name, Exit (*function)(const Options&), const char* help) {
-    return Command(*app.add_subcommand(name, help)->callback([&chosen, function] { chosen = function; }), options);
+    return Command(*app.add_subcommand(name, help)->callback([&chosen, function] { chosen = function; }),
+                   options);
   };
 
   add("check", check_command, "Show each node's shape, parameters and FLOPs").models();
   add("tune", tune_command, "Measure what the database lacks, then estimate (needs a GPU)")
-      .models(false).summary().tuning()
+      .models(false)
+      .summary()
+      .tuning()
       .text("--ops", options.ops_file, "FILE", "Also measure these operators: JSON Lines, as `query` reads");
   add("op", op_command, "Tune one operator and list every candidate (needs a GPU)")
-      .words("With its attributes: conv input=64,256,14,14 out_channels=256 kernel_size=3").limits().tuning();
+      .words("With its attributes: conv input=64,256,14,14 out_channels=256 kernel_size=3")
+      .limits()
+      .tuning();
   add("estimate", estimate_command, "Sum a model's stored costs").models().selection().summary();
   add("run", run_command, "Execute a tuned model and show its real time beside the estimate (needs a GPU)")
-      .models().summary().gpu()
-      .text("--inputs", options.files.inputs, "FILE", "Read inputs from a safetensors file; by default they are random")
-      .text("--weights", options.files.weights, "FILE", "Read weights from a safetensors file; by default they are random")
-      .text("--results", options.files.results, "FILE", "Write outputs, gradients and statistics to a safetensors file");
-  add("query", query_command, "Answer operators given as JSON Lines on standard input").work().selection().limits();
+      .models()
+      .summary()
+      .gpu()
+      .text("--inputs", options.files.inputs, "FILE",
+            "Read inputs from a safetensors file; by default they are random")
+      .text("--weights", options.files.weights, "FILE",
+            "Read weights from a safetensors file; by default they are random")
+      .text("--results", options.files.results, "FILE",
+            "Write outputs, gradients and statistics to a safetensors file");
+  add("query", query_command, "Answer operators given as JSON Lines on standard input")
+      .work()
+      .selection()
+      .limits();
   add("list", list_command, "List the measured environments").shipped();
   add("doctor", doctor_command, "Show what was found, and how to fix what was not").database().gpu();
 

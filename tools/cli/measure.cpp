@@ -24,7 +24,9 @@ void catch_interrupts() {
 /// One line that is rewritten on a terminal, and a line now and then in a log.
 class Progress {
  public:
-  [[nodiscard]] double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(Clock::now() - start_).count();
+  }
 
   void show(size_t done, size_t total) {
     const double now = seconds();
@@ -32,7 +34,8 @@ class Progress {
     shown_at_ = now;
     std::string text = fmt::format("Measured {} of {} problems in {:.0f} s", done, total, now);
     if (done > 0 && done < total) {
-      text += fmt::format(", about {:.0f} s left", now * static_cast<double>(total - done) / static_cast<double>(done));
+      text += fmt::format(", about {:.0f} s left",
+                          now * static_cast<double>(total - done) / static_cast<double>(done));
     }
     clear();
     std::cerr << text << (terminal_ ? "" : "\n");
@@ -50,7 +53,8 @@ class Progress {
 
 void Measurer::want(const std::vector<Program>& programs, Cache cache) {
   for (const Program& program : programs) {
-    for (const size_t problem : program.used_problems()) jobs_.push_back({program.problems[problem].key, cache});
+    for (const size_t problem : program.used_problems())
+      jobs_.push_back({program.problems[problem].key, cache});
   }
 }
 
@@ -66,23 +70,31 @@ Costs Measurer::measure(const Options& options) {
   };
   settings.on_fault = [&](const Fault& fault) {
     progress.clear();
-    print_message(fmt::format("{} failed on {}: {}. Going on without it.", fault.algorithm, fault.key, fault.cause));
+    print_message(
+        fmt::format("{} failed on {}: {}. Going on without it.", fault.algorithm, fault.key, fault.cause));
   };
   catch_interrupts();
   summary_ = tune(worker, store, jobs_, settings);
   seconds_ = progress.seconds();
   progress.clear();
 
-  print_message(fmt::format("Measured {} problems ({} candidates) in {:.1f} s; {} were already in {}.", summary_.measured,
-                            summary_.candidates, seconds_, summary_.known, options.database().string()));
-  if (summary_.stopped) print_message("Stopped early. What was measured is kept, and the same command goes on from there.");
+  print_message(fmt::format("Measured {} problems ({} candidates) in {:.1f} s; {} were already in {}.",
+                            summary_.measured, summary_.candidates, seconds_, summary_.known,
+                            options.database().string()));
+  if (summary_.stopped)
+    print_message("Stopped early. What was measured is kept, and the same command goes on from there.");
   if (!options.label.empty()) store.set_label(worker.environment(), options.label);
   return {options, worker.environment()};
 }
 
 Json Measurer::json() const {
-  return {{"tuning", {{"measured", summary_.measured}, {"known", summary_.known}, {"candidates", summary_.candidates},
-                      {"seconds", seconds_}, {"stopped", summary_.stopped}, {"peak_gpu_bytes", summary_.peak_bytes}}}};
+  return {{"tuning",
+           {{"measured", summary_.measured},
+            {"known", summary_.known},
+            {"candidates", summary_.candidates},
+            {"seconds", seconds_},
+            {"stopped", summary_.stopped},
+            {"peak_gpu_bytes", summary_.peak_bytes}}}};
 }
 
 }  // namespace opcost

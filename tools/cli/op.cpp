@@ -16,7 +16,8 @@ Value read_words(const Names& words) {
     const size_t equals = word.find('=');
     if (equals == std::string::npos) reject("'{}' should be NAME=VALUE, such as kernel_size=3", word);
     const std::string name = word.substr(0, equals);
-    const Value list = located({.file = word}, [&] { return parse_yaml("[" + word.substr(equals + 1) + "]"); });
+    const Value list =
+        located({.file = word}, [&] { return parse_yaml("[" + word.substr(equals + 1) + "]"); });
     const bool single = list.items().size() == 1 && (name != "input" || list.items()[0].is_list());
     entries.push_back((single ? list.items()[0] : list).named(name));
   }
@@ -56,8 +57,9 @@ void print_candidates(const std::vector<Measurement>& candidates, double flops) 
     Names notes = m.notes;
     if (m.first_pick) notes.insert(notes.begin(), "cuDNN's first pick");
     rows.push_back({time_text(m.time_us), m.samples > 1 ? time_text(m.spread_us) : "-",
-                    flops > 0 ? fmt::format("{:.1f}", flops / m.time_us / 1e6) : "-", bytes_text(m.workspace_bytes),
-                    fmt::format("{:.1e}", m.error), m.algorithm + (notes.empty() ? "" : fmt::format(" ({})", fmt::join(notes, ", ")))});
+                    flops > 0 ? fmt::format("{:.1f}", flops / m.time_us / 1e6) : "-",
+                    bytes_text(m.workspace_bytes), fmt::format("{:.1e}", m.error),
+                    m.algorithm + (notes.empty() ? "" : fmt::format(" ({})", fmt::join(notes, ", ")))});
   }
   print_table(">>>>><", rows);
 }
@@ -81,7 +83,8 @@ Exit op_command(const Options& options) {
     json.update(estimate.answer());
     json.update(measurer.json());
     for (size_t i = 0; i < program.steps.size(); ++i) {
-      json["steps"][i]["candidates"] = candidates_json(candidates_of(costs, program.problems[program.steps[i].problem], cache));
+      json["steps"][i]["candidates"] =
+          candidates_json(candidates_of(costs, program.problems[program.steps[i].problem], cache));
     }
     print_json(json);
   } else {

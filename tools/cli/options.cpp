@@ -38,7 +38,8 @@ std::map<std::string, Shape> named_numbers(const std::string& option, const Name
 std::vector<Overrides> sweep(const Overrides& fixed, const Names& dims) {
   std::vector<Overrides> points = {fixed};
   for (const auto& [name, sizes] : named_numbers("--dim", dims)) {
-    if (points.size() * sizes.size() > kMaxSweepPoints) reject("--dim gives over {} combinations", kMaxSweepPoints);
+    if (points.size() * sizes.size() > kMaxSweepPoints)
+      reject("--dim gives over {} combinations", kMaxSweepPoints);
     for (Overrides& point : std::exchange(points, {})) {
       for (const int64_t size : sizes) {
         point.dims[name] = size;
@@ -53,15 +54,19 @@ std::vector<Overrides> sweep(const Overrides& fixed, const Names& dims) {
 fs::path model_path(const std::string& argument) {
   const fs::path in_zoo = data_folder() / (argument + ".yaml");
   std::error_code ignored;
-  return !fs::exists(argument, ignored) && fs::path(argument) == fs::path(argument).filename() && fs::exists(in_zoo, ignored)
-             ? fs::canonical(in_zoo) : fs::path(argument);
+  return !fs::exists(argument, ignored) && fs::path(argument) == fs::path(argument).filename() &&
+                 fs::exists(in_zoo, ignored)
+             ? fs::canonical(in_zoo)
+             : fs::path(argument);
 }
 
 std::string shell_word(const std::string& word) {
   const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::string_view("_-+=.,/:").find(static_cast<char>(letter)) != std::string_view::npos;
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-+=.,/:").find(static_cast<char>(letter)) != std::string_view::npos;
   };
-  return std::ranges::all_of(word, is_plain) ? word : "'" + boost::replace_all_copy(word, "'", R"('\'')") + "'";
+  return std::ranges::all_of(word, is_plain) ? word
+                                             : "'" + boost::replace_all_copy(word, "'", R"('\'')") + "'";
 }
 
 }  // namespace
@@ -85,7 +90,9 @@ std::vector<Model> Options::models() const {
   return result;
 }
 
-Limits Options::limits() const { return {static_cast<int64_t>(std::min<uint64_t>(workspace_limit, INT64_MAX)), deterministic}; }
+Limits Options::limits() const {
+  return {static_cast<int64_t>(std::min<uint64_t>(workspace_limit, INT64_MAX)), deterministic};
+}
 
 fs::path Options::database() const {
   if (!db.empty()) return db;
@@ -104,8 +111,9 @@ WorkerCommand Options::worker() const {
   }
   const fs::path program = program_folder() / "opcost-worker";
   if (!fs::exists(program)) {
-    throw Error(Exit::no_gpu, "this opcost was built without CUDA, so it reads costs but cannot measure or run; "
-                              "tools/setup.sh --cuda installs CUDA and cuDNN and builds it again");
+    throw Error(Exit::no_gpu,
+                "this opcost was built without CUDA, so it reads costs but cannot measure or run; "
+                "tools/setup.sh --cuda installs CUDA and cuDNN and builds it again");
   }
   return {program, cudnn_folder};
 }

@@ -11,7 +11,8 @@ namespace {
 
 std::string printable(std::string_view text) {
   std::string result(text);
-  std::ranges::replace_if(result, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, '?');
+  std::ranges::replace_if(
+      result, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, '?');
   return result;
 }
 
@@ -23,7 +24,9 @@ std::string scaled(double number, double base, const Names& units, int digits) {
 
 }  // namespace
 
-void print_json(const Json& json) { std::cout << json.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n'; }
+void print_json(const Json& json) {
+  std::cout << json.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+}
 
 void print_line(std::string_view text) { std::cout << printable(text) << '\n'; }
 
@@ -32,22 +35,27 @@ void print_message(std::string_view text) { std::cerr << printable(text) << '\n'
 void print_table(std::string_view alignment, const std::vector<Names>& rows) {
   std::vector<size_t> widths(alignment.size());
   for (const Names& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column) widths[column] = std::max(widths[column], row[column].size());
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
   }
   for (const Names& row : rows) {
     std::string line;
     for (size_t column = 0; column < row.size(); ++column) {
-      line += fmt::format(fmt::runtime(alignment[column] == '<' ? "  {:<{}}" : "  {:>{}}"), row[column], widths[column]);
+      line += fmt::format(fmt::runtime(alignment[column] == '<' ? "  {:<{}}" : "  {:>{}}"), row[column],
+                          widths[column]);
     }
     print_line(line.substr(0, line.find_last_not_of(' ') + 1));
   }
 }
 
 std::string time_text(double microseconds) {
-  return microseconds < 1000 ? fmt::format("{:.1f} us", microseconds) : fmt::format("{:.3f} ms", microseconds / 1000);
+  return microseconds < 1000 ? fmt::format("{:.1f} us", microseconds)
+                             : fmt::format("{:.3f} ms", microseconds / 1000);
 }
 
-std::string bytes_text(int64_t bytes) { return scaled(static_cast<double>(bytes), 1024, {" B", " KiB", " MiB", " GiB", " TiB"}, 1); }
+std::string bytes_text(int64_t bytes) {
+  return scaled(static_cast<double>(bytes), 1024, {" B", " KiB", " MiB", " GiB", " TiB"}, 1);
+}
 
 std::string count_text(double count) { return scaled(count, 1000, {"", " k", " M", " G", " T", " P"}, 2); }
 

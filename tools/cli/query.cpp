@@ -25,9 +25,11 @@ Exit print_answer(const SingleOperator& single, Costs& costs, const Options& opt
     return estimate.exit_code();
   }
   const auto text = [&](const char* field) { return answer[field].get<std::string>(); };
-  print_line(fmt::format("{} {} ({}, {}, {}, {} cache): {}", single.model.name, text("pass"), text("dtype"), text("mode"),
-                         text("layout"), text("cache"),
-                         estimate.totals() ? fmt::format("{} with {}", time_text(answer["time_us"]), text("algorithm")) : text("reason")));
+  print_line(fmt::format("{} {} ({}, {}, {}, {} cache): {}", single.model.name, text("pass"), text("dtype"),
+                         text("mode"), text("layout"), text("cache"),
+                         estimate.totals()
+                             ? fmt::format("{} with {}", time_text(answer["time_us"]), text("algorithm"))
+                             : text("reason")));
   return estimate.exit_code();
 }
 
@@ -44,14 +46,17 @@ Exit query_command(const Options& given) {
   std::cin.tie(nullptr);
   for (std::string line; std::getline(std::cin, line);) {
     try {
-      if (const auto single = read_operator_line(line, defaults)) code = std::max(code, print_answer(*single, costs, options, Json::object()));
+      if (const auto single = read_operator_line(line, defaults))
+        code = std::max(code, print_answer(*single, costs, options, Json::object()));
     } catch (const Error& error) {
       bad = true;
-      options.json ? print_json({{"error", error.what()}}) : print_line(fmt::format("error: {}", error.what()));
+      options.json ? print_json({{"error", error.what()}})
+                   : print_line(fmt::format("error: {}", error.what()));
     }
     if (std::cin.rdbuf()->in_avail() <= 0) std::cout.flush();
   }
-  if (code != Exit::done) print_message("Some costs are missing. To measure them, give the same lines to: opcost tune --ops FILE");
+  if (code != Exit::done)
+    print_message("Some costs are missing. To measure them, give the same lines to: opcost tune --ops FILE");
   return bad ? Exit::bad_input : code;
 }
 

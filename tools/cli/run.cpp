@@ -10,7 +10,8 @@ RunReport execute(WorkerProcess& worker, const Execution& execution) {
   worker.send(execution);
   const Message reply = worker.await();
   if (const auto* fault = std::get_if<Fault>(&reply)) {
-    throw Error(Exit::check_failed, fmt::format("{} failed on {}: {}", fault->algorithm, fault->key, fault->cause));
+    throw Error(Exit::check_failed,
+                fmt::format("{} failed on {}: {}", fault->algorithm, fault->key, fault->cause));
   }
   return std::get<RunReport>(reply);
 }
@@ -21,11 +22,13 @@ Exit run_model(const Model& model, const Options& options, WorkerProcess& worker
 
   const RunReport report = execute(worker, plan_execution(estimate.schedule(), options.files));
   const bool verified = report.faults.empty();
-  estimate.report(options, {{"run_us", report.run_us}, {"run_spread_us", report.spread_us}, {"verified", verified}});
+  estimate.report(options,
+                  {{"run_us", report.run_us}, {"run_spread_us", report.spread_us}, {"verified", verified}});
   if (!options.json) {
     const double estimate_us = estimate.totals()->total_us();
     print_line(fmt::format("Ran in {}, {}; the estimate of {} is {:+.1f}% off.", time_text(report.run_us),
-                           verified ? "verified" : "with WRONG results", time_text(estimate_us), 100 * (estimate_us / report.run_us - 1)));
+                           verified ? "verified" : "with WRONG results", time_text(estimate_us),
+                           100 * (estimate_us / report.run_us - 1)));
   }
   for (const std::string& fault : report.faults) print_message(fault);
   return verified ? Exit::done : Exit::check_failed;
@@ -37,9 +40,11 @@ Exit run_command(const Options& options) {
   const std::vector<Model> models = options.models();
   const RunFiles& files = options.files;
   if (!files.results.empty() && models.size() > 1) reject("--results takes one model at one size");
-  for (const std::string& read : {files.inputs, files.weights, options.database().string(), models.front().file}) {
+  for (const std::string& read :
+       {files.inputs, files.weights, options.database().string(), models.front().file}) {
     std::error_code absent;
-    if (std::filesystem::equivalent(read, files.results, absent)) reject("--results would overwrite {}", read);
+    if (std::filesystem::equivalent(read, files.results, absent))
+      reject("--results would overwrite {}", read);
   }
   // Bad input is reported before the GPU is asked for.
   for (const Model& model : models) bind_sources(lower(model, Layout::nchw), files);

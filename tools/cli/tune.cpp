@@ -40,10 +40,13 @@ Exit tune_command(const Options& options) {
   Exit code = Exit::done;
   for (const Model& model : models) {
     if (!options.json) print_line();
-    code = std::max(code, Estimate(model, lower_each_layout(model), costs, options.cache()).report(options, measurer.json()));
+    code = std::max(
+        code,
+        Estimate(model, lower_each_layout(model), costs, options.cache()).report(options, measurer.json()));
   }
   if (!operators.empty() && !options.json) print_line(costs.description());
-  for (const SingleOperator& single : operators) code = std::max(code, print_answer(single, costs, options, measurer.json()));
+  for (const SingleOperator& single : operators)
+    code = std::max(code, print_answer(single, costs, options, measurer.json()));
   return code;
 }
 

@@ -21,7 +21,9 @@ int attribute(cudaDeviceAttr name) {
   return value;
 }
 
-int architecture() { return 10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor); }
+int architecture() {
+  return 10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor);
+}
 
 [[noreturn]] void unusable(const std::string& why) { throw Error(Exit::no_gpu, "no usable GPU: " + why); }
 
@@ -31,9 +33,10 @@ void require_gpu() {
   if (supported == 0) unusable("no NVIDIA driver was found");
   if (supported < CUDART_VERSION / 1000 * 1000) {
     unusable(fmt::format("the NVIDIA driver supports CUDA {}, but CUDA {} is needed: upgrade the driver",
-                                          supported / 1000, CUDART_VERSION / 1000));
+                         supported / 1000, CUDART_VERSION / 1000));
   }
-  if (const cudaError_t status = cudaSetDevice(0); status != cudaSuccess) unusable(cudaGetErrorString(status));
+  if (const cudaError_t status = cudaSetDevice(0); status != cudaSuccess)
+    unusable(cudaGetErrorString(status));
 }
 
 /// NVML comes with the driver, and CUDA itself tells only which CUDA version the driver supports.
@@ -43,7 +46,8 @@ std::string driver_version() {
   const auto start = reinterpret_cast<int (*)()>(dlsym(nvml, "nvmlInit_v2"));
   const auto read = reinterpret_cast<int (*)(char*, unsigned)>(dlsym(nvml, "nvmlSystemGetDriverVersion"));
   std::array<char, 80> version{};
-  if (start() != 0 || read(version.data(), version.size()) != 0) unusable("NVML cannot read the driver's version");
+  if (start() != 0 || read(version.data(), version.size()) != 0)
+    unusable("NVML cannot read the driver's version");
   return version.data();
 }
 
@@ -78,11 +82,15 @@ class CudaBackend : public Backend {
     // Each of these loads libraries for up to a second, which is better done side by side, and before timing.
     auto environment = std::async(std::launch::async, read_environment);
     auto cublas = std::async(std::launch::async, start_cublas);
-    auto rig = std::async(std::launch::async, [&] { return std::make_unique<Rig>(architecture_, sm_count_, attribute(cudaDevAttrL2CacheSize)); });
+    auto rig = std::async(std::launch::async, [&] {
+      return std::make_unique<Rig>(architecture_, sm_count_, attribute(cudaDevAttrL2CacheSize));
+    });
     cudnn_ = start_cudnn();
-    const auto library = cudnn_library(cudnn_, parse_key("conv fp16[1,8,8,8]nhwc fp16[8,8,3,3]nhwc -> fp16[1,8,6,6]nhwc"));
+    const auto library =
+        cudnn_library(cudnn_, parse_key("conv fp16[1,8,8,8]nhwc fp16[8,8,3,3]nhwc -> fp16[1,8,6,6]nhwc"));
     if (!library || library->list(Reach::suggested).empty()) {
-      unusable(fmt::format("cuDNN {} has no engines for this GPU, or parts of it are missing", cudnn_version()));
+      unusable(
+          fmt::format("cuDNN {} has no engines for this GPU, or parts of it are missing", cudnn_version()));
     }
     environment_ = environment.get();
     cublas_ = cublas.get();
@@ -93,17 +101,22 @@ class CudaBackend : public Backend {
   [[nodiscard]] int64_t peak_bytes() const override { return rig_->peak_bytes; }
 
   [[nodiscard]] double floor_us(const Problem& problem) const override {
-    const double arithmetic_us = problem.flops() / (flops_per_cycle(architecture_, problem.dtype_name()) * sm_count_ * cycles_per_us_);
-    return rig_->harness.launch_us() + std::max(arithmetic_us, static_cast<double>(problem.bytes()) / bytes_per_us_);
+    const double arithmetic_us =
+        problem.flops() / (flops_per_cycle(architecture_, problem.dtype_name()) * sm_count_ * cycles_per_us_);
+    return rig_->harness.launch_us() +
+           std::max(arithmetic_us, static_cast<double>(problem.bytes()) / bytes_per_us_);
   }
 
   std::vector<std::shared_ptr<Library>> libraries(const Problem& problem) override {
-    std::vector found = {cudnn_library(cudnn_, problem), cublas_library(cublas_, problem), own_library(architecture_, sm_count_, problem)};
+    std::vector found = {cudnn_library(cudnn_, problem), cublas_library(cublas_, problem),
+                         own_library(architecture_, sm_count_, problem)};
     std::erase(found, nullptr);
     return found;
   }
 
-  std::unique_ptr<Bench> bench(const Problem& problem, Cache cache) override { return open_bench(*rig_, problem, cache); }
+  std::unique_ptr<Bench> bench(const Problem& problem, Cache cache) override {
+    return open_bench(*rig_, problem, cache);
+  }
 
   RunReport execute(const Execution& execution, const std::vector<std::shared_ptr<Plan>>& plans) override {
     return execute_graph(*rig_, execution, plans);
@@ -114,7 +127,8 @@ class CudaBackend : public Backend {
   int sm_count_ = attribute(cudaDevAttrMultiProcessorCount);
   double cycles_per_us_ = attribute(cudaDevAttrClockRate) / 1e3;
   /// Two transfers a cycle.
-  double bytes_per_us_ = 2 * (attribute(cudaDevAttrMemoryClockRate) / 1e3) * (attribute(cudaDevAttrGlobalMemoryBusWidth) / 8.0);
+  double bytes_per_us_ =
+      2 * (attribute(cudaDevAttrMemoryClockRate) / 1e3) * (attribute(cudaDevAttrGlobalMemoryBusWidth) / 8.0);
   Environment environment_;
   std::shared_ptr<Cudnn> cudnn_;
   std::shared_ptr<CublasLt> cublas_;

@@ -17,7 +17,11 @@ constexpr double kShortTrialUs = 300;
 class CudaBench : public Bench {
  public:
   CudaBench(Rig& rig, const Problem& problem, Cache cache)
-      : lock_(rig.mutex), rig_(rig), harness_(rig.harness), problem_(problem), offsets_(problem.tensors.size()) {
+      : lock_(rig.mutex),
+        rig_(rig),
+        harness_(rig.harness),
+        problem_(problem),
+        offsets_(problem.tensors.size()) {
     inputs_end_ = place(Role::input, kGuardBytes);
     copy_bytes_ = place(Role::output, inputs_end_);
     flush_bytes_ = cache == Cache::cold ? aligned(2 * rig.l2_bytes) : 0;
@@ -59,7 +63,8 @@ class CudaBench : public Bench {
 
   double sample(const Plan& plan, int launches) override {
     auto sampler = samplers_.find({&plan, launches});
-    if (sampler == samplers_.end()) sampler = samplers_.emplace(std::pair(&plan, launches), timed(plan, launches)).first;
+    if (sampler == samplers_.end())
+      sampler = samplers_.emplace(std::pair(&plan, launches), timed(plan, launches)).first;
     return harness_.run_us(sampler->second) / launches;
   }
 
@@ -98,7 +103,8 @@ class CudaBench : public Bench {
     const auto enqueue = [&] {
       std::vector<void*> pointers(offsets_.size());
       for (int launch = 0; launch < launches; ++launch) {
-        std::ranges::transform(offsets_, pointers.begin(), [&](int64_t offset) { return base(launch % copies_) + offset; });
+        std::ranges::transform(offsets_, pointers.begin(),
+                               [&](int64_t offset) { return base(launch % copies_) + offset; });
         plan.launch(pointers, workspace(), harness_.stream().get());
       }
     };

@@ -10,7 +10,8 @@ namespace opcost {
 
 /// What all benches share, one at a time. Memory is kept from one to the next, so it is that of the largest.
 struct Rig {
-  Rig(int architecture, int sm_count, int64_t l2_size_bytes) : harness(architecture, sm_count), l2_bytes(l2_size_bytes) {}
+  Rig(int architecture, int sm_count, int64_t l2_size_bytes)
+      : harness(architecture, sm_count), l2_bytes(l2_size_bytes) {}
 
   std::mutex mutex;
   Harness harness;
@@ -23,6 +24,7 @@ struct Rig {
 std::unique_ptr<Bench> open_bench(Rig& rig, const Problem& problem, Cache cache);
 
 /// Runs a whole schedule in the rig's memory.
-RunReport execute_graph(Rig& rig, const Execution& execution, const std::vector<std::shared_ptr<Plan>>& plans);
+RunReport execute_graph(Rig& rig, const Execution& execution,
+                        const std::vector<std::shared_ptr<Plan>>& plans);
 
 }  // namespace opcost

@@ -38,7 +38,8 @@ constexpr std::array<Setting, 8> kSettings = {{
     {"cluster", CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, 2},
 }};
 
-int32_t read_setting(const cublasLtMatmulAlgo_t& algo, cublasLtMatmulAlgoConfigAttributes_t attribute, size_t bytes) {
+int32_t read_setting(const cublasLtMatmulAlgo_t& algo, cublasLtMatmulAlgoConfigAttributes_t attribute,
+                     size_t bytes) {
   int32_t value = 0;
   size_t written = 0;
   check(cublasLtMatmulAlgoConfigGetAttribute(&algo, attribute, &value, bytes, &written));
@@ -58,7 +59,8 @@ struct Product {
         b(problem.primitives[0].inputs[1]),
         c(problem.primitives.back().outputs[0]),
         compute(problem.allows_tf32() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F),
-        type(std::array{CUDA_R_32F, CUDA_R_16F, CUDA_R_16BF}.at(static_cast<size_t>(problem.tensors[c].dtype))),
+        type(std::array{CUDA_R_32F, CUDA_R_16F, CUDA_R_16BF}.at(
+            static_cast<size_t>(problem.tensors[c].dtype))),
         operation(create<Operation>(cublasLtMatmulDescCreate, compute, CUDA_R_32F)),
         first(describe(problem.tensors[b], CUBLASLT_MATMUL_DESC_TRANSA)),
         second(describe(problem.tensors[a], CUBLASLT_MATMUL_DESC_TRANSB)),
@@ -68,11 +70,13 @@ struct Product {
     set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
   }
 
-  [[nodiscard]] MatrixLayout describe(const TensorType& matrix, cublasLtMatmulDescAttributes_t transposition) const {
+  [[nodiscard]] MatrixLayout describe(const TensorType& matrix,
+                                      cublasLtMatmulDescAttributes_t transposition) const {
     const bool row_major = matrix.is_packed(Layout::nchw);
     set(operation, transposition, row_major ? CUBLAS_OP_N : CUBLAS_OP_T);
     const int64_t contiguous = matrix.shape[row_major ? 1 : 0];
-    return create<MatrixLayout>(cublasLtMatrixLayoutCreate, type, contiguous, matrix.elements() / contiguous, contiguous);
+    return create<MatrixLayout>(cublasLtMatrixLayoutCreate, type, contiguous, matrix.elements() / contiguous,
+                                contiguous);
   }
 
   std::shared_ptr<CublasLt> cublas;
@@ -88,8 +92,8 @@ class CublasPlan : public Plan {
  public:
   CublasPlan(Product product, const Algorithm& algorithm) : product_(std::move(product)) {
     const Product& p = product_;
-    check(cublasLtMatmulAlgoInit(p.cublas->handle.get(), p.compute, CUDA_R_32F, p.type, p.type, p.type, p.type,
-                                 parse_number<int>(algorithm.engine).value_or(-1), &algo_));
+    check(cublasLtMatmulAlgoInit(p.cublas->handle.get(), p.compute, CUDA_R_32F, p.type, p.type, p.type,
+                                 p.type, parse_number<int>(algorithm.engine).value_or(-1), &algo_));
     for (const Setting& setting : kSettings) {
       const auto given = algorithm.knobs.find(setting.name);
       const auto value = static_cast<int32_t>(given == algorithm.knobs.end() ? 0 : given->second);
@@ -108,9 +112,10 @@ class CublasPlan : public Plan {
     if (p.bias) set(p.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, tensors[*p.bias]);
     const float one = 1;
     const float zero = 0;
-    check(cublasLtMatmul(p.cublas->handle.get(), p.operation.get(), &one, tensors[p.b], p.first.get(), tensors[p.a],
-                         p.second.get(), &zero, tensors[p.c], p.result.get(), tensors[p.c], p.result.get(), &algo_,
-                         workspace, workspace_bytes_, static_cast<cudaStream_t>(stream)));
+    check(cublasLtMatmul(p.cublas->handle.get(), p.operation.get(), &one, tensors[p.b], p.first.get(),
+                         tensors[p.a], p.second.get(), &zero, tensors[p.c], p.result.get(), tensors[p.c],
+                         p.result.get(), &algo_, workspace, workspace_bytes_,
+                         static_cast<cudaStream_t>(stream)));
   }
 
  private:
@@ -121,7 +126,8 @@ class CublasPlan : public Plan {
 
 class CublasLibrary : public Library {
  public:
-  CublasLibrary(std::shared_ptr<CublasLt> cublas, Problem problem) : cublas_(std::move(cublas)), problem_(std::move(problem)) {}
+  CublasLibrary(std::shared_ptr<CublasLt> cublas, Problem problem)
+      : cublas_(std::move(cublas)), problem_(std::move(problem)) {}
 
   [[nodiscard]] std::string name() const override { return "cublaslt"; }
 
@@ -149,9 +155,9 @@ class CublasLibrary : public Library {
                                                &workspace_bytes, sizeof workspace_bytes));
     std::vector<cublasLtMatmulHeuristicResult_t> results(most);
     int count = 0;
-    const cublasStatus_t status =
-        cublasLtMatmulAlgoGetHeuristic(cublas_->handle.get(), p.operation.get(), p.first.get(), p.second.get(),
-                                       p.result.get(), p.result.get(), preference.get(), most, results.data(), &count);
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        cublas_->handle.get(), p.operation.get(), p.first.get(), p.second.get(), p.result.get(),
+        p.result.get(), preference.get(), most, results.data(), &count);
     results.resize(status == CUBLAS_STATUS_SUCCESS ? count : 0);
     for (const auto& result : results) found.push_back(candidate_of(result.algo));
   }
@@ -159,13 +165,17 @@ class CublasLibrary : public Library {
   [[nodiscard]] Candidate candidate_of(const cublasLtMatmulAlgo_t& algo) const {
     Candidate candidate{{name(), std::to_string(read_setting(algo, CUBLASLT_ALGO_CONFIG_ID, 4)), {}}};
     for (const Setting& setting : kSettings) {
-      if (const int32_t value = read_setting(algo, setting.attribute, setting.bytes)) candidate.algorithm.knobs[setting.name] = value;
+      if (const int32_t value = read_setting(algo, setting.attribute, setting.bytes))
+        candidate.algorithm.knobs[setting.name] = value;
     }
     uint64_t flags = 0;
     size_t written = 0;
-    check(cublasLtMatmulAlgoCapGetAttribute(&algo, CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS, &flags, sizeof flags, &written));
-    if ((flags & CUBLASLT_NUMERICAL_IMPL_FLAGS_TENSOR_OP_MASK) != 0) candidate.notes.emplace_back("tensor_core");
-    const auto reduction = static_cast<unsigned>(read_setting(algo, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, 4));
+    check(cublasLtMatmulAlgoCapGetAttribute(&algo, CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS, &flags,
+                                            sizeof flags, &written));
+    if ((flags & CUBLASLT_NUMERICAL_IMPL_FLAGS_TENSOR_OP_MASK) != 0)
+      candidate.notes.emplace_back("tensor_core");
+    const auto reduction =
+        static_cast<unsigned>(read_setting(algo, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, 4));
     if ((reduction & (CUBLASLT_REDUCTION_SCHEME_INPLACE | CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE)) != 0 &&
         problem_.tensors[0].dtype != DType::fp32) {
       candidate.notes.emplace_back("reduced_precision_reduction");
@@ -179,10 +189,12 @@ class CublasLibrary : public Library {
 
 bool is_product(const Problem& problem) {
   const Primitive& product = problem.primitives[0];
-  if (product.kind() != Kind::matmul || problem.output(product).rank() != 2 || problem.primitives.size() > 2) return false;
+  if (product.kind() != Kind::matmul || problem.output(product).rank() != 2 || problem.primitives.size() > 2)
+    return false;
   if (problem.primitives.size() == 1) return true;
   const Primitive& next = problem.primitives[1];
-  return next.info->name == "add" && problem.input(next, 1).shape == Shape{1, problem.output(product).shape[1]};
+  return next.info->name == "add" &&
+         problem.input(next, 1).shape == Shape{1, problem.output(product).shape[1]};
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ Descriptor::Descriptor(cudnnBackendDescriptorType_t type) : state_(std::make_sha
   check(cudnnBackendCreateDescriptor(type, &state_->handle));
 }
 
-Descriptor& Descriptor::set(Attribute name, cudnnBackendAttributeType_t type, int64_t count, const void* values) {
+Descriptor& Descriptor::set(Attribute name, cudnnBackendAttributeType_t type, int64_t count,
+                            const void* values) {
   check(cudnnBackendSetAttribute(get(), name, type, count, values));
   return *this;
 }
@@ -39,7 +40,8 @@ int64_t Descriptor::read(Attribute name, cudnnBackendAttributeType_t type, int64
   return found;
 }
 
-std::vector<Descriptor> Descriptor::read_descriptors(Attribute name, cudnnBackendDescriptorType_t type, int64_t most) const {
+std::vector<Descriptor> Descriptor::read_descriptors(Attribute name, cudnnBackendDescriptorType_t type,
+                                                     int64_t most) const {
   std::vector<Descriptor> found;
   if (most == 0) return found;
   while (std::ssize(found) < most) found.emplace_back(type);

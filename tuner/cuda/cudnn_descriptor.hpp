@@ -11,26 +11,46 @@ namespace opcost {
 
 template <class T>
 constexpr cudnnBackendAttributeType_t attribute_type() {
-  if constexpr (std::is_same_v<T, int64_t>) return CUDNN_TYPE_INT64;
-  else if constexpr (std::is_same_v<T, bool>) return CUDNN_TYPE_BOOLEAN;
-  else if constexpr (std::is_same_v<T, char>) return CUDNN_TYPE_CHAR;
-  else if constexpr (std::is_same_v<T, float>) return CUDNN_TYPE_FLOAT;
-  else if constexpr (std::is_same_v<T, double>) return CUDNN_TYPE_DOUBLE;
-  else if constexpr (std::is_same_v<T, void*>) return CUDNN_TYPE_VOID_PTR;
-  else if constexpr (std::is_same_v<T, cudnnHandle_t>) return CUDNN_TYPE_HANDLE;
-  else if constexpr (std::is_same_v<T, cudnnDataType_t>) return CUDNN_TYPE_DATA_TYPE;
-  else if constexpr (std::is_same_v<T, cudnnConvolutionMode_t>) return CUDNN_TYPE_CONVOLUTION_MODE;
-  else if constexpr (std::is_same_v<T, cudnnPointwiseMode_t>) return CUDNN_TYPE_POINTWISE_MODE;
-  else if constexpr (std::is_same_v<T, cudnnReduceTensorOp_t>) return CUDNN_TYPE_REDUCTION_OPERATOR_TYPE;
-  else if constexpr (std::is_same_v<T, cudnnResampleMode_t>) return CUDNN_TYPE_RESAMPLE_MODE;
-  else if constexpr (std::is_same_v<T, cudnnPaddingMode_t>) return CUDNN_TYPE_PADDING_MODE;
-  else if constexpr (std::is_same_v<T, cudnnBackendNormMode_t>) return CUDNN_TYPE_NORM_MODE;
-  else if constexpr (std::is_same_v<T, cudnnBackendNormFwdPhase_t>) return CUDNN_TYPE_NORM_FWD_PHASE;
-  else if constexpr (std::is_same_v<T, cudnnBackendHeurMode_t>) return CUDNN_TYPE_HEUR_MODE;
-  else if constexpr (std::is_same_v<T, cudnnBackendKnobType_t>) return CUDNN_TYPE_KNOB_TYPE;
-  else if constexpr (std::is_same_v<T, cudnnBackendNumericalNote_t>) return CUDNN_TYPE_NUMERICAL_NOTE;
-  else if constexpr (std::is_same_v<T, cudnnBackendBehaviorNote_t>) return CUDNN_TYPE_BEHAVIOR_NOTE;
-  else static_assert(sizeof(T) == 0, "cuDNN has no attribute of this type");
+  if constexpr (std::is_same_v<T, int64_t>)
+    return CUDNN_TYPE_INT64;
+  else if constexpr (std::is_same_v<T, bool>)
+    return CUDNN_TYPE_BOOLEAN;
+  else if constexpr (std::is_same_v<T, char>)
+    return CUDNN_TYPE_CHAR;
+  else if constexpr (std::is_same_v<T, float>)
+    return CUDNN_TYPE_FLOAT;
+  else if constexpr (std::is_same_v<T, double>)
+    return CUDNN_TYPE_DOUBLE;
+  else if constexpr (std::is_same_v<T, void*>)
+    return CUDNN_TYPE_VOID_PTR;
+  else if constexpr (std::is_same_v<T, cudnnHandle_t>)
+    return CUDNN_TYPE_HANDLE;
+  else if constexpr (std::is_same_v<T, cudnnDataType_t>)
+    return CUDNN_TYPE_DATA_TYPE;
+  else if constexpr (std::is_same_v<T, cudnnConvolutionMode_t>)
+    return CUDNN_TYPE_CONVOLUTION_MODE;
+  else if constexpr (std::is_same_v<T, cudnnPointwiseMode_t>)
+    return CUDNN_TYPE_POINTWISE_MODE;
+  else if constexpr (std::is_same_v<T, cudnnReduceTensorOp_t>)
+    return CUDNN_TYPE_REDUCTION_OPERATOR_TYPE;
+  else if constexpr (std::is_same_v<T, cudnnResampleMode_t>)
+    return CUDNN_TYPE_RESAMPLE_MODE;
+  else if constexpr (std::is_same_v<T, cudnnPaddingMode_t>)
+    return CUDNN_TYPE_PADDING_MODE;
+  else if constexpr (std::is_same_v<T, cudnnBackendNormMode_t>)
+    return CUDNN_TYPE_NORM_MODE;
+  else if constexpr (std::is_same_v<T, cudnnBackendNormFwdPhase_t>)
+    return CUDNN_TYPE_NORM_FWD_PHASE;
+  else if constexpr (std::is_same_v<T, cudnnBackendHeurMode_t>)
+    return CUDNN_TYPE_HEUR_MODE;
+  else if constexpr (std::is_same_v<T, cudnnBackendKnobType_t>)
+    return CUDNN_TYPE_KNOB_TYPE;
+  else if constexpr (std::is_same_v<T, cudnnBackendNumericalNote_t>)
+    return CUDNN_TYPE_NUMERICAL_NOTE;
+  else if constexpr (std::is_same_v<T, cudnnBackendBehaviorNote_t>)
+    return CUDNN_TYPE_BEHAVIOR_NOTE;
+  else
+    static_assert(sizeof(T) == 0, "cuDNN has no attribute of this type");
 }
 
 /// A shared cuDNN backend descriptor, which keeps alive those that it refers to.
@@ -67,9 +87,12 @@ class Descriptor {
     read(name, attribute_type<T>(), 1, &value);
     return value;
   }
-  [[nodiscard]] std::vector<Descriptor> read_descriptors(Attribute name, cudnnBackendDescriptorType_t type, int64_t most) const;
+  [[nodiscard]] std::vector<Descriptor> read_descriptors(Attribute name, cudnnBackendDescriptorType_t type,
+                                                         int64_t most) const;
   /// How many descriptors an attribute holds.
-  [[nodiscard]] int64_t count(Attribute name) const { return read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr); }
+  [[nodiscard]] int64_t count(Attribute name) const {
+    return read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
+  }
 
   [[nodiscard]] cudnnBackendDescriptor_t get() const { return state_->handle; }
 

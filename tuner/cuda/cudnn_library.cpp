@@ -23,7 +23,8 @@ namespace {
 
 // In the order of cuDNN's enums. A value past the end is spelled as its number.
 const Names kKnobNames = split(
-    "split_k swizzle tile_size use_tex edge kblock ldga ldgb chunk_k split_h wino_tile multiply split_k_buf tile_k "
+    "split_k swizzle tile_size use_tex edge kblock ldga ldgb chunk_k split_h wino_tile multiply split_k_buf "
+    "tile_k "
     "stages reduction_mode cta_split_k_mode split_k_slc idx_mode sliced split_rs singlebuffer ldgc specfilt "
     "kernel_cfg workspace tile_cga tile_cga_m tile_cga_n block_size occupancy array_size_per_thread "
     "num_c_per_block split_cols tile_rows tile_cols load_size cta_count stream_k split_p_slc tile_m tile_n "
@@ -36,7 +37,9 @@ const Names kNoteNames = split(
 /// Room for the knobs or notes of an engine, in later versions of cuDNN too.
 constexpr int64_t kMostListed = 32;
 
-std::string spelled(const Names& names, size_t value) { return value < names.size() ? names[value] : std::to_string(value); }
+std::string spelled(const Names& names, size_t value) {
+  return value < names.size() ? names[value] : std::to_string(value);
+}
 
 cudnnBackendKnobType_t knob_type(const std::string& name) {
   const auto number = parse_number<size_t>(name);
@@ -66,9 +69,11 @@ struct Knob {
 
 std::vector<Knob> knobs_of(const Descriptor& engine) {
   std::vector<Knob> knobs;
-  for (const Descriptor& info : engine.read_descriptors(CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, kMostListed)) {
+  for (const Descriptor& info : engine.read_descriptors(CUDNN_ATTR_ENGINE_KNOB_INFO,
+                                                        CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, kMostListed)) {
     knobs.push_back({spelled(kKnobNames, info.read<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_INFO_TYPE)),
-                     info.read<int64_t>(CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE), info.read<int64_t>(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE),
+                     info.read<int64_t>(CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE),
+                     info.read<int64_t>(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE),
                      std::max<int64_t>(1, info.read<int64_t>(CUDNN_ATTR_KNOB_INFO_STRIDE))});
   }
   return knobs;
@@ -83,15 +88,23 @@ Descriptor configure(const Descriptor& engine, const Algorithm& algorithm) {
                           .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value)
                           .finalize());
   }
-  return Descriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).set(CUDNN_ATTR_ENGINECFG_ENGINE, engine).set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, choices);
+  return Descriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)
+      .set(CUDNN_ATTR_ENGINECFG_ENGINE, engine)
+      .set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, choices);
 }
 
 class CudnnPlan : public Plan {
  public:
-  CudnnPlan(std::shared_ptr<Cudnn> cudnn, Descriptor plan, std::vector<Role> roles, std::vector<float> constants)
-      : cudnn_(std::move(cudnn)), plan_(std::move(plan)), roles_(std::move(roles)), constants_(std::move(constants)) {}
+  CudnnPlan(std::shared_ptr<Cudnn> cudnn, Descriptor plan, std::vector<Role> roles,
+            std::vector<float> constants)
+      : cudnn_(std::move(cudnn)),
+        plan_(std::move(plan)),
+        roles_(std::move(roles)),
+        constants_(std::move(constants)) {}
 
-  [[nodiscard]] int64_t workspace_bytes() const override { return plan_.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE); }
+  [[nodiscard]] int64_t workspace_bytes() const override {
+    return plan_.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+  }
 
   void launch(std::span<void* const> tensors, void* workspace, void* stream) const override {
     std::vector<int64_t> ids;
@@ -99,7 +112,8 @@ class CudnnPlan : public Plan {
     for (size_t id = 0; id < tensors.size() + constants_.size(); ++id) {
       if (id < tensors.size() && roles_[id] == Role::internal) continue;
       ids.push_back(static_cast<int64_t>(id));
-      pointers.push_back(id < tensors.size() ? tensors[id] : const_cast<float*>(&constants_[id - tensors.size()]));
+      pointers.push_back(id < tensors.size() ? tensors[id]
+                                             : const_cast<float*>(&constants_[id - tensors.size()]));
     }
     const Descriptor arguments = Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
                                      .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
@@ -119,7 +133,8 @@ class CudnnPlan : public Plan {
 
 class CudnnLibrary : public Library {
  public:
-  CudnnLibrary(std::shared_ptr<Cudnn> cudnn, const Problem& problem, Descriptor graph, std::vector<float> constants)
+  CudnnLibrary(std::shared_ptr<Cudnn> cudnn, const Problem& problem, Descriptor graph,
+               std::vector<float> constants)
       : cudnn_(std::move(cudnn)),
         graph_(std::move(graph)),
         roles_(problem.roles),
@@ -149,8 +164,10 @@ class CudnnLibrary : public Library {
     for (const Knob& knob : knobs_of(engine)) {
       const auto current = candidate.algorithm.knobs.find(knob.name);
       size_t distance = 0;
-      for (const int64_t value : knob.around(current == candidate.algorithm.knobs.end() ? knob.least - knob.step : current->second)) {
-        const Candidate other{candidate.algorithm.with(knob.name, value), candidate.build_cost, candidate.notes};
+      for (const int64_t value : knob.around(
+               current == candidate.algorithm.knobs.end() ? knob.least - knob.step : current->second)) {
+        const Candidate other{candidate.algorithm.with(knob.name, value), candidate.build_cost,
+                              candidate.notes};
         if (configure(engine, other.algorithm).try_finalize()) by_distance.emplace(distance++, other);
       }
     }
@@ -160,9 +177,11 @@ class CudnnLibrary : public Library {
   }
 
   [[nodiscard]] std::shared_ptr<Plan> build(const Algorithm& algorithm) const override {
-    Descriptor plan = on_device(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
+    Descriptor plan =
+        on_device(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
     if (cudnn_->building) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, cudnn_->building.get());
-    plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configure(engine_of(algorithm).finalize(), algorithm).finalize());
+    plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
+             configure(engine_of(algorithm).finalize(), algorithm).finalize());
     return std::make_shared<CudnnPlan>(cudnn_, plan.finalize(), roles_, constants_);
   }
 
@@ -183,12 +202,17 @@ class CudnnLibrary : public Library {
   /// Without knobs. None for an engine that would compute in less than the problem's precision.
   [[nodiscard]] std::optional<Candidate> candidate_of(const Descriptor& engine) const {
     Candidate candidate{{name(), std::to_string(engine.read<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)), {}}};
-    for (const auto note : engine.read_all<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, kMostListed)) {
-      if (note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS || (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && true_fp32_)) return std::nullopt;
+    for (const auto note :
+         engine.read_all<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, kMostListed)) {
+      if (note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+          (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && true_fp32_))
+        return std::nullopt;
       candidate.notes.push_back(spelled(kNoteNames, note));
     }
-    const auto behaviour = engine.read_all<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, kMostListed);
-    if (std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0) candidate.build_cost = BuildCost::heavy;
+    const auto behaviour =
+        engine.read_all<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, kMostListed);
+    if (std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0)
+      candidate.build_cost = BuildCost::heavy;
     return candidate;
   }
 
@@ -198,18 +222,22 @@ class CudnnLibrary : public Library {
     std::vector<Descriptor> configs;
     try {
       const int64_t count = heuristic.finalize().count(CUDNN_ATTR_ENGINEHEUR_RESULTS);
-      configs = heuristic.read_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count);
+      configs = heuristic.read_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                                           count);
     } catch (const Refusal&) {
       return;  // Its way of saying that it knows no engine for this graph.
     }
     for (const Descriptor& config : configs) {
-      const Descriptor engine = config.read_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+      const Descriptor engine =
+          config.read_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
       listed_engines_.insert(engine.read<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
       std::optional<Candidate> candidate = candidate_of(engine);
       if (!candidate) continue;
-      for (const Descriptor& choice : config.read_descriptors(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, kMostListed)) {
+      for (const Descriptor& choice : config.read_descriptors(
+               CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, kMostListed)) {
         const auto type = choice.read<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE);
-        candidate->algorithm.knobs[spelled(kKnobNames, type)] = choice.read<int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
+        candidate->algorithm.knobs[spelled(kKnobNames, type)] =
+            choice.read<int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
       }
       candidate->by_default = mode == CUDNN_HEUR_MODE_A;
       found.push_back(std::move(*candidate));
@@ -228,7 +256,8 @@ class CudnnLibrary : public Library {
       if (knobs.empty() || draw == kMostDraws) return;
       for (const Knob& knob : knobs) {
         const int64_t values = std::max<int64_t>(1, (knob.most - knob.least) / knob.step + 1);
-        candidate->algorithm.knobs[knob.name] = knob.least + static_cast<int64_t>(random()) % values * knob.step;
+        candidate->algorithm.knobs[knob.name] =
+            knob.least + static_cast<int64_t>(random()) % values * knob.step;
       }
     }
     found.push_back(std::move(*candidate));
@@ -245,14 +274,16 @@ class CudnnLibrary : public Library {
 }  // namespace
 
 std::shared_ptr<Cudnn> start_cudnn() {
-  return std::make_shared<Cudnn>(Cudnn{create<Cudnn::Handle>(cudnnCreate), create<Cudnn::Handle>(cudnnCreate), {}});
+  return std::make_shared<Cudnn>(
+      Cudnn{create<Cudnn::Handle>(cudnnCreate), create<Cudnn::Handle>(cudnnCreate), {}});
 }
 
 std::shared_ptr<Cudnn> describe_cudnn(const std::string& device_json) {
   const std::vector<char> text(device_json.c_str(), device_json.c_str() + device_json.size() + 1);
-  return std::make_shared<Cudnn>(Cudnn{.described_device = Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
-                                                               .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, text)
-                                                               .finalize()});
+  return std::make_shared<Cudnn>(
+      Cudnn{.described_device = Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+                                    .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, text)
+                                    .finalize()});
 }
 
 std::shared_ptr<Library> cudnn_library(const std::shared_ptr<Cudnn>& cudnn, const Problem& problem) {

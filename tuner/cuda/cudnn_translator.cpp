@@ -14,7 +14,8 @@ using Attribute = Descriptor::Attribute;
 constexpr int64_t kAlignmentBytes = 16;
 
 cudnnDataType_t cudnn_type(DType dtype) {
-  constexpr std::array kTypes = {CUDNN_DATA_FLOAT, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16, CUDNN_DATA_UINT8, CUDNN_DATA_INT32, CUDNN_DATA_INT64};
+  constexpr std::array kTypes = {CUDNN_DATA_FLOAT, CUDNN_DATA_HALF,  CUDNN_DATA_BFLOAT16,
+                                 CUDNN_DATA_UINT8, CUDNN_DATA_INT32, CUDNN_DATA_INT64};
   return kTypes.at(static_cast<size_t>(dtype));
 }
 
@@ -25,17 +26,18 @@ struct ConvNames {
 
 const std::map<Kind, ConvNames> kConvNames = {
     {Kind::conv,
-     {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
-      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
-      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y}},
+     {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y}},
     {Kind::conv_dgrad,
-     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
-      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
-      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
-      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY}},
+     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY}},
     {Kind::conv_wgrad,
-     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA,
       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY}},
@@ -62,7 +64,8 @@ class Translator {
                              .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, problem_.roles[tensor] == Role::internal)
                              .finalize());
     }
-    for (const Primitive& primitive : problem_.primitives) graph_.operations.push_back(operation(primitive).finalize());
+    for (const Primitive& primitive : problem_.primitives)
+      graph_.operations.push_back(operation(primitive).finalize());
     return std::move(graph_);
   }
 
@@ -78,11 +81,13 @@ class Translator {
     return type;
   }
 
-  /// cuDNN reads a layout from all the strides, those of axes of size 1 too. Where a tensor suits both layouts
-  /// it follows the problem's others, and if they all do, channels last, which has the most engines.
+  /// cuDNN reads a layout from all the strides, those of axes of size 1 too. Where a tensor suits both
+  /// layouts it follows the problem's others, and if they all do, channels last, which has the most engines.
   [[nodiscard]] Shape cudnn_strides(const TensorType& type) const {
     const bool channels_last = problem_.primitives[0].kind() != Kind::matmul &&
-        std::ranges::all_of(problem_.tensors, [&](const TensorType& other) { return at_cudnn_rank(other).is_packed(Layout::nhwc); });
+                               std::ranges::all_of(problem_.tensors, [&](const TensorType& other) {
+                                 return at_cudnn_rank(other).is_packed(Layout::nhwc);
+                               });
     const Layout layout = channels_last ? Layout::nhwc : Layout::nchw;
     if (type.is_packed(layout)) return packed_strides(type.shape, layout);
     Shape strides = type.strides;
@@ -108,7 +113,8 @@ class Translator {
   }
 
   /// An operation with these attributes set to the primitive's inputs and then its outputs.
-  [[nodiscard]] Descriptor connect(cudnnBackendDescriptorType_t type, const Primitive& primitive, const std::vector<Attribute>& names) const {
+  [[nodiscard]] Descriptor connect(cudnnBackendDescriptorType_t type, const Primitive& primitive,
+                                   const std::vector<Attribute>& names) const {
     TensorIds tensors = primitive.inputs;
     tensors.insert(tensors.end(), primitive.outputs.begin(), primitive.outputs.end());
     if (tensors.size() != names.size()) throw Refusal("no such operation");
@@ -131,7 +137,8 @@ class Translator {
     if (kind == Kind::matmul) return matmul(primitive);
     if (kind == Kind::pointwise) return pointwise(primitive);
     if (kind == Kind::sum || kind == Kind::mean) return reduction(primitive);
-    if (kind == Kind::max_pool || kind == Kind::avg_pool || kind == Kind::avg_pool_grad) return pool(primitive);
+    if (kind == Kind::max_pool || kind == Kind::avg_pool || kind == Kind::avg_pool_grad)
+      return pool(primitive);
     if (kind == Kind::norm) return norm(primitive);
     if (kind == Kind::norm_grad) return norm_grad(primitive);
     throw Refusal("no such operation");
@@ -160,21 +167,26 @@ class Translator {
 
   [[nodiscard]] Descriptor matmul(const Primitive& primitive) const {
     return connect(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, primitive,
-                   {CUDNN_ATTR_OPERATION_MATMUL_ADESC, CUDNN_ATTR_OPERATION_MATMUL_BDESC, CUDNN_ATTR_OPERATION_MATMUL_CDESC})
-        .set(CUDNN_ATTR_OPERATION_MATMUL_DESC,
-             Descriptor(CUDNN_BACKEND_MATMUL_DESCRIPTOR).set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_DATA_FLOAT).finalize());
+                   {CUDNN_ATTR_OPERATION_MATMUL_ADESC, CUDNN_ATTR_OPERATION_MATMUL_BDESC,
+                    CUDNN_ATTR_OPERATION_MATMUL_CDESC})
+        .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, Descriptor(CUDNN_BACKEND_MATMUL_DESCRIPTOR)
+                                                   .set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_DATA_FLOAT)
+                                                   .finalize());
   }
 
   [[nodiscard]] Descriptor pointwise(const Primitive& primitive) const {
     const auto function = kFunctions.find(primitive.info->name);
     if (function == kFunctions.end()) throw Refusal("no such operation");
     Descriptor settings(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
-    settings.set(CUDNN_ATTR_POINTWISE_MODE, function->second.mode).set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT);
-    if (function->second.upper_clip) settings.set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, *function->second.upper_clip);
+    settings.set(CUDNN_ATTR_POINTWISE_MODE, function->second.mode)
+        .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT);
+    if (function->second.upper_clip)
+      settings.set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, *function->second.upper_clip);
 
     std::vector names = {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_YDESC};
     if (primitive.info->pass != Pass::forward) {
-      names = {CUDNN_ATTR_OPERATION_POINTWISE_DYDESC, CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_DXDESC};
+      names = {CUDNN_ATTR_OPERATION_POINTWISE_DYDESC, CUDNN_ATTR_OPERATION_POINTWISE_XDESC,
+               CUDNN_ATTR_OPERATION_POINTWISE_DXDESC};
     } else if (primitive.inputs.size() == 2) {
       names.insert(names.begin() + 1, CUDNN_ATTR_OPERATION_POINTWISE_BDESC);
     }
@@ -197,17 +209,19 @@ class Translator {
     if (primitive.attributes.contains("dilation")) throw Refusal("no such operation");
     const Window slide = window(primitive);
     const bool takes_max = primitive.kind() == Kind::max_pool;
-    const auto average = primitive.number("exclude_padding") == 0 ? CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING : CUDNN_RESAMPLE_AVGPOOL_EXCLUDE_PADDING;
-    const Descriptor settings = Descriptor(CUDNN_BACKEND_RESAMPLE_DESCRIPTOR)
-                                    .set(CUDNN_ATTR_RESAMPLE_MODE, takes_max ? CUDNN_RESAMPLE_MAXPOOL : average)
-                                    .set(CUDNN_ATTR_RESAMPLE_PADDING_MODE, takes_max ? CUDNN_NEG_INF_PAD : CUDNN_ZERO_PAD)
-                                    .set(CUDNN_ATTR_RESAMPLE_COMP_TYPE, CUDNN_DATA_FLOAT)
-                                    .set(CUDNN_ATTR_RESAMPLE_SPATIAL_DIMS, std::ssize(slide.kernel))
-                                    .set(CUDNN_ATTR_RESAMPLE_WINDOW_DIMS, slide.kernel)
-                                    .set(CUDNN_ATTR_RESAMPLE_STRIDES, slide.stride)
-                                    .set(CUDNN_ATTR_RESAMPLE_PRE_PADDINGS, slide.before)
-                                    .set(CUDNN_ATTR_RESAMPLE_POST_PADDINGS, slide.after)
-                                    .finalize();
+    const auto average = primitive.number("exclude_padding") == 0 ? CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING
+                                                                  : CUDNN_RESAMPLE_AVGPOOL_EXCLUDE_PADDING;
+    const Descriptor settings =
+        Descriptor(CUDNN_BACKEND_RESAMPLE_DESCRIPTOR)
+            .set(CUDNN_ATTR_RESAMPLE_MODE, takes_max ? CUDNN_RESAMPLE_MAXPOOL : average)
+            .set(CUDNN_ATTR_RESAMPLE_PADDING_MODE, takes_max ? CUDNN_NEG_INF_PAD : CUDNN_ZERO_PAD)
+            .set(CUDNN_ATTR_RESAMPLE_COMP_TYPE, CUDNN_DATA_FLOAT)
+            .set(CUDNN_ATTR_RESAMPLE_SPATIAL_DIMS, std::ssize(slide.kernel))
+            .set(CUDNN_ATTR_RESAMPLE_WINDOW_DIMS, slide.kernel)
+            .set(CUDNN_ATTR_RESAMPLE_STRIDES, slide.stride)
+            .set(CUDNN_ATTR_RESAMPLE_PRE_PADDINGS, slide.before)
+            .set(CUDNN_ATTR_RESAMPLE_POST_PADDINGS, slide.after)
+            .finalize();
     if (primitive.kind() == Kind::avg_pool_grad) {
       return connect(CUDNN_BACKEND_OPERATION_RESAMPLE_BWD_DESCRIPTOR, primitive,
                      {CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DYDESC, CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DXDESC})
@@ -221,10 +235,12 @@ class Translator {
   Descriptor norm(const Primitive& primitive) {
     return connect(CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR, primitive,
                    {CUDNN_ATTR_OPERATION_NORM_FWD_XDESC, CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC,
-                    CUDNN_ATTR_OPERATION_NORM_FWD_BIAS_DESC, CUDNN_ATTR_OPERATION_NORM_FWD_INPUT_RUNNING_MEAN_DESC,
+                    CUDNN_ATTR_OPERATION_NORM_FWD_BIAS_DESC,
+                    CUDNN_ATTR_OPERATION_NORM_FWD_INPUT_RUNNING_MEAN_DESC,
                     CUDNN_ATTR_OPERATION_NORM_FWD_INPUT_RUNNING_VAR_DESC, CUDNN_ATTR_OPERATION_NORM_FWD_YDESC,
                     CUDNN_ATTR_OPERATION_NORM_FWD_MEAN_DESC, CUDNN_ATTR_OPERATION_NORM_FWD_INV_VARIANCE_DESC,
-                    CUDNN_ATTR_OPERATION_NORM_FWD_OUTPUT_RUNNING_MEAN_DESC, CUDNN_ATTR_OPERATION_NORM_FWD_OUTPUT_RUNNING_VAR_DESC})
+                    CUDNN_ATTR_OPERATION_NORM_FWD_OUTPUT_RUNNING_MEAN_DESC,
+                    CUDNN_ATTR_OPERATION_NORM_FWD_OUTPUT_RUNNING_VAR_DESC})
         .set(CUDNN_ATTR_OPERATION_NORM_FWD_MODE, CUDNN_BATCH_NORM)
         .set(CUDNN_ATTR_OPERATION_NORM_FWD_PHASE, CUDNN_NORM_FWD_TRAINING)
         .set(CUDNN_ATTR_OPERATION_NORM_FWD_EPSILON_DESC, constant(primitive, "eps"))

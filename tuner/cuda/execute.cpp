@@ -70,7 +70,8 @@ std::vector<double> sample_steps(const Stream& stream, const Replay& step) {
 
 }  // namespace
 
-RunReport execute_graph(Rig& rig, const Execution& execution, const std::vector<std::shared_ptr<Plan>>& plans) {
+RunReport execute_graph(Rig& rig, const Execution& execution,
+                        const std::vector<std::shared_ptr<Plan>>& plans) {
   const std::lock_guard lock(rig.mutex);
   Harness& harness = rig.harness;
   int64_t workspace_bytes = 0;
@@ -94,7 +95,8 @@ RunReport execute_graph(Rig& rig, const Execution& execution, const std::vector<
 
   const std::vector<double> samples = sample_steps(harness.stream(), step);
   // Any of three looks will do: a desktop's compositor may take one short turn.
-  if (!harness.undisturbed() && !harness.undisturbed() && !harness.undisturbed()) throw Error(Exit::no_gpu, kGpuDisturbed);
+  if (!harness.undisturbed() && !harness.undisturbed() && !harness.undisturbed())
+    throw Error(Exit::no_gpu, kGpuDisturbed);
   report.run_us = median(samples);
   report.spread_us = spread(samples);
   return report;

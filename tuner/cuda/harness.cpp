@@ -18,7 +18,8 @@ constexpr int kPoison = 0xff;
 
 std::string Harness::source() { return source_preamble() + std::string(embedded::kHarness); }
 
-Harness::Harness(int architecture, int sm_count) : module_(compile_cuda(source(), architecture)), sm_count_(sm_count) {
+Harness::Harness(int architecture, int sm_count)
+    : module_(compile_cuda(source(), architecture)), sm_count_(sm_count) {
   findings_.reserve(sizeof(Findings));
   scratch_.reserve(kScratchBytes);
   calibrate();
@@ -27,15 +28,20 @@ Harness::Harness(int architecture, int sm_count) : module_(compile_cuda(source()
 template <class... Args>
 void Harness::launch(const char* kernel, int64_t work, Args... args) const {
   std::array<void*, sizeof...(Args)> arguments = {&args...};
-  const Grid grid = work == 0 ? Grid{} : Grid{std::min((work + kThreads - 1) / kThreads, kBlocksPerSm * sm_count_), kThreads};
+  const Grid grid =
+      work == 0 ? Grid{}
+                : Grid{std::min((work + kThreads - 1) / kThreads, kBlocksPerSm * sm_count_), kThreads};
   launch_kernel(module_.kernel(kernel), grid, stream_.get(), arguments.data());
 }
 
 void Harness::fill(void* data, const TensorType& type, Range range, uint64_t seed) const {
-  launch("fill", type.elements(), type.dtype, data, type.elements(), static_cast<float>(range.low), static_cast<float>(range.high), seed);
+  launch("fill", type.elements(), type.dtype, data, type.elements(), static_cast<float>(range.low),
+         static_cast<float>(range.high), seed);
 }
 
-void Harness::poison(void* data, int64_t bytes) const { check(cudaMemsetAsync(data, kPoison, bytes, stream_.get())); }
+void Harness::poison(void* data, int64_t bytes) const {
+  check(cudaMemsetAsync(data, kPoison, bytes, stream_.get()));
+}
 
 std::vector<double> Harness::gather(void* data, DType dtype, std::span<const int64_t> offsets) {
   std::vector<float> values(offsets.size());
@@ -53,10 +59,13 @@ Harness::Findings Harness::findings() const {
   return found;
 }
 
-void Harness::forget_findings() const { check(cudaMemsetAsync(findings_.data(), 0, sizeof(Findings), stream_.get())); }
+void Harness::forget_findings() const {
+  check(cudaMemsetAsync(findings_.data(), 0, sizeof(Findings), stream_.get()));
+}
 
 void Harness::count_bad(void* data, const TensorType& type) const {
-  launch("count_bad", type.elements(), type.dtype, data, type.elements(), findings_.data() + offsetof(Findings, bad_elements));
+  launch("count_bad", type.elements(), type.dtype, data, type.elements(),
+         findings_.data() + offsetof(Findings, bad_elements));
 }
 
 void Harness::count_unpoisoned(const void* data, int64_t bytes) const {

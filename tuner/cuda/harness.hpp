@@ -35,7 +35,8 @@ class Harness {
   void checksum(const void* data, int64_t bytes) const;
 
   /// A replay that times `enqueue`, after an untimed `prepare`.
-  [[nodiscard]] Replay timed(const std::function<void()>& enqueue, const std::function<void()>& prepare = {}) const;
+  [[nodiscard]] Replay timed(const std::function<void()>& enqueue,
+                             const std::function<void()>& prepare = {}) const;
   /// Runs one, and gives its time without the stopwatch's own.
   [[nodiscard]] double run_us(const Replay& timed_replay) const;
   /// The least that a kernel adds to a graph's time.

@@ -11,7 +11,8 @@ namespace {
 
 void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
 
-std::string read_out(nvrtcProgram program, nvrtcResult (*size_of)(nvrtcProgram, size_t*), nvrtcResult (*get)(nvrtcProgram, char*)) {
+std::string read_out(nvrtcProgram program, nvrtcResult (*size_of)(nvrtcProgram, size_t*),
+                     nvrtcResult (*get)(nvrtcProgram, char*)) {
   size_t size = 0;
   check(size_of(program, &size));
   std::string text(size, '\0');
@@ -22,19 +23,22 @@ std::string read_out(nvrtcProgram program, nvrtcResult (*size_of)(nvrtcProgram, 
 }  // namespace
 
 std::string compile_cuda(const std::string& source, int architecture) {
-  const auto owner = create<Owned<nvrtcProgram, destroy_program>>(nvrtcCreateProgram, source.c_str(), "opcost.cu", 0, nullptr, nullptr);
+  const auto owner = create<Owned<nvrtcProgram, destroy_program>>(nvrtcCreateProgram, source.c_str(),
+                                                                  "opcost.cu", 0, nullptr, nullptr);
   nvrtcProgram program = owner.get();
   const std::string target = fmt::format("-arch=sm_{}", architecture);
   const std::array options = {target.c_str(), "-std=c++17", "-default-device", "-minimal", "-w"};
   if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
-    throw Refusal(fmt::format("does not compile: {}", read_out(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str()));
+    throw Refusal(fmt::format("does not compile: {}",
+                              read_out(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str()));
   }
   return read_out(program, nvrtcGetCUBINSize, nvrtcGetCUBIN);
 }
 
 Module::Module(std::string code)
     : code_(std::make_unique<std::string>(std::move(code))),
-      library_(create<decltype(library_)>(cudaLibraryLoadData, code_->data(), nullptr, nullptr, 0, nullptr, nullptr, 0)) {}
+      library_(create<decltype(library_)>(cudaLibraryLoadData, code_->data(), nullptr, nullptr, 0, nullptr,
+                                          nullptr, 0)) {}
 
 const void* Module::kernel(const char* name) const {
   cudaKernel_t found = nullptr;

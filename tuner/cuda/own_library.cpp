@@ -17,7 +17,8 @@ class OwnPlan : public Plan {
     if (!grid_.cooperative) return;
     workspace_bytes_ = space.reductions * grid_.blocks * variant.across * space.lanes * size_of(DType::fp32);
     int resident = 0;
-    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel_, static_cast<int>(variant.threads), 0));
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel_, static_cast<int>(variant.threads),
+                                                        0));
     if (grid_.blocks > int64_t{resident} * sm_count) throw Refusal("its blocks cannot all run at once");
   }
 
@@ -49,7 +50,8 @@ class OwnLibrary : public Library {
   [[nodiscard]] std::string name() const override { return std::string(kOwnLibrary); }
 
   std::vector<Candidate> list(Reach reach) override {
-    return candidates(reach == Reach::suggested ? suggested_variants(space_, sm_count_) : std::vector<Variant>{});
+    return candidates(reach == Reach::suggested ? suggested_variants(space_, sm_count_)
+                                                : std::vector<Variant>{});
   }
 
   std::vector<Candidate> neighbours(const Candidate& candidate) override {
@@ -58,14 +60,16 @@ class OwnLibrary : public Library {
 
   [[nodiscard]] std::shared_ptr<Plan> build(const Algorithm& algorithm) const override {
     const Variant variant = Variant::of(algorithm);
-    if (algorithm_of(space_, variant).engine != algorithm.engine) throw Refusal("the kernel has changed since it was measured");
+    if (algorithm_of(space_, variant).engine != algorithm.engine)
+      throw Refusal("the kernel has changed since it was measured");
     return std::make_shared<OwnPlan>(code(algorithm.engine, variant).get(), space_, variant, sm_count_);
   }
 
  private:
   [[nodiscard]] std::vector<Candidate> candidates(const std::vector<Variant>& variants) const {
     std::vector<Candidate> result;
-    for (const Variant& variant : variants) result.push_back({algorithm_of(space_, variant), BuildCost::light});
+    for (const Variant& variant : variants)
+      result.push_back({algorithm_of(space_, variant), BuildCost::light});
     return result;
   }
 
@@ -74,7 +78,9 @@ class OwnLibrary : public Library {
     const std::lock_guard lock(mutex_);
     auto& known = code_[hash];
     if (!known.valid()) {
-      known = std::async(std::launch::deferred, [this, variant] { return compile_cuda(kernel_source(space_, variant), architecture_); });
+      known = std::async(std::launch::deferred, [this, variant] {
+        return compile_cuda(kernel_source(space_, variant), architecture_);
+      });
     }
     return known;
   }

@@ -13,7 +13,8 @@ void DeviceBuffer::reserve(int64_t bytes) {
   const cudaError_t status = cudaMalloc(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
-    throw Refusal(fmt::format("does not fit the GPU: needs {:.2f} GiB", static_cast<double>(bytes) * 0x1p-30));
+    throw Refusal(
+        fmt::format("does not fit the GPU: needs {:.2f} GiB", static_cast<double>(bytes) * 0x1p-30));
   }
   check(status);
   memory_.reset(memory);
@@ -67,7 +68,8 @@ Stopwatch::Stopwatch()
 void Stopwatch::time(const Stream& stream, const std::function<void()>& enqueue) const {
   cudaStreamCaptureStatus capture{};
   check(cudaStreamIsCapturing(stream.get(), &capture));
-  const unsigned flags = capture == cudaStreamCaptureStatusNone ? cudaEventRecordDefault : cudaEventRecordExternal;
+  const unsigned flags =
+      capture == cudaStreamCaptureStatusNone ? cudaEventRecordDefault : cudaEventRecordExternal;
   check(cudaEventRecordWithFlags(start_.get(), stream.get(), flags));
   enqueue();
   check(cudaEventRecordWithFlags(stop_.get(), stream.get(), flags));

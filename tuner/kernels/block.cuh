@@ -1,5 +1,5 @@
-// What a generated kernel is made of. The generator first defines Index, kLanes, kThreads, kAcross, kTiles and
-// kInnerIsKept; space.hpp and variant.hpp explain them.
+// What a generated kernel is made of. The generator first defines Index, kLanes, kThreads, kAcross, kTiles
+// and kInnerIsKept; space.hpp and variant.hpp explain them.
 
 #define EACH_LANE _Pragma("unroll") for (int lane = 0; lane < kLanes; ++lane)
 
@@ -26,11 +26,26 @@ Lanes widen(const Pack<T>& pack) {
 }
 
 /// Whole words, because the compiler would move an array of 16-bit elements one at a time.
-template <int kBytes> struct Words { uint4 at[kBytes / 16]; };
-template <> struct Words<8> { uint2 at; };
-template <> struct Words<4> { unsigned at; };
-template <> struct Words<2> { unsigned short at; };
-template <> struct Words<1> { unsigned char at; };
+template <int kBytes>
+struct Words {
+  uint4 at[kBytes / 16];
+};
+template <>
+struct Words<8> {
+  uint2 at;
+};
+template <>
+struct Words<4> {
+  unsigned at;
+};
+template <>
+struct Words<2> {
+  unsigned short at;
+};
+template <>
+struct Words<1> {
+  unsigned char at;
+};
 
 /// `kStride` is the tensor's stride along the inner axis.
 template <long long kStride, class T>
@@ -98,7 +113,8 @@ void combine_threads(Lanes& values) {
     __syncthreads();
     if (along() % kInWarp == 0) {
 #pragma unroll
-      for (int i = 0; i < kResults; ++i) parts[along() / kInWarp * kColumns + i * kAcross + across()] = values.at[i];
+      for (int i = 0; i < kResults; ++i)
+        parts[along() / kInWarp * kColumns + i * kAcross + across()] = values.at[i];
     }
     __syncthreads();
     for (int column = threadIdx.x; column < kColumns; column += kThreads) {
@@ -123,7 +139,8 @@ void combine_block(Lanes& values) {
 
 /// Where the blocks of this tile leave their parts of reduction number `reduction`.
 float* shared_parts(float* workspace, int reduction) {
-  return workspace + (static_cast<long long>(reduction) * kTiles + tile()) * splits() * kColumns + across() * kResults;
+  return workspace + (static_cast<long long>(reduction) * kTiles + tile()) * splits() * kColumns +
+         across() * kResults;
 }
 
 void publish(const Lanes& values, float* to) {
@@ -132,7 +149,8 @@ void publish(const Lanes& values, float* to) {
   for (int i = 0; i < kResults; ++i) to[split() * kColumns + i] = values.at[i];
 }
 
-/// Counts up for ever, so that it needs no clearing between launches. Tiles are only split while they are few.
+/// Counts up for ever, so that it needs no clearing between launches. Tiles are only split while they are
+/// few.
 __device__ unsigned long long arrivals[kTiles < 4096 ? kTiles : 4096];
 
 /// Waits for the other blocks of this tile, which a cooperative launch guarantees to be running.
@@ -154,7 +172,8 @@ void collect(Lanes& values, const float* from) {
   values = splat(Op::start());
   for (unsigned part = along(); part < splits(); part += kAlong) {
 #pragma unroll
-    for (int i = 0; i < kResults; ++i) values.at[i] = Op::of(values.at[i], __ldcg(from + part * kColumns + i));
+    for (int i = 0; i < kResults; ++i)
+      values.at[i] = Op::of(values.at[i], __ldcg(from + part * kColumns + i));
   }
   combine_threads<Op>(values);
 }

@@ -1,14 +1,20 @@
 // Element types for our kernels. NVRTC takes far longer over CUDA's own headers than over a whole kernel.
 
-struct fp16 { unsigned short bits; };
-struct bf16 { unsigned short bits; };
+struct fp16 {
+  unsigned short bits;
+};
+struct bf16 {
+  unsigned short bits;
+};
 using fp32 = float;
 using uint8 = unsigned char;
 using int32 = int;
 using int64 = long long;
 
 template <class T>
-float to_float(T value) { return value; }
+float to_float(T value) {
+  return value;
+}
 
 float to_float(bf16 value) { return __uint_as_float(static_cast<unsigned>(value.bits) << 16); }
 
@@ -19,7 +25,9 @@ float to_float(fp16 value) {
 }
 
 template <class T>
-void assign(T& target, float value) { target = value; }
+void assign(T& target, float value) {
+  target = value;
+}
 
 void assign(fp16& target, float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(target.bits) : "f"(value)); }
 

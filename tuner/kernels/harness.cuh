@@ -3,19 +3,26 @@
 template <class Work>
 void with_type(int dtype, void* data, Work work) {
   switch (dtype) {
-    case 0: return work(static_cast<fp32*>(data));
-    case 1: return work(static_cast<fp16*>(data));
-    case 2: return work(static_cast<bf16*>(data));
-    case 3: return work(static_cast<uint8*>(data));
-    case 4: return work(static_cast<int32*>(data));
-    default: return work(static_cast<int64*>(data));
+    case 0:
+      return work(static_cast<fp32*>(data));
+    case 1:
+      return work(static_cast<fp16*>(data));
+    case 2:
+      return work(static_cast<bf16*>(data));
+    case 3:
+      return work(static_cast<uint8*>(data));
+    case 4:
+      return work(static_cast<int32*>(data));
+    default:
+      return work(static_cast<int64*>(data));
   }
 }
 
 template <class Work>
 void for_each(int64 count, Work work) {
 #pragma unroll 4
-  for (int64 i = int64{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += int64{gridDim.x} * blockDim.x) work(i);
+  for (int64 i = int64{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += int64{gridDim.x} * blockDim.x)
+    work(i);
 }
 
 void add_to(unsigned long long* total, unsigned long long part) {
@@ -23,7 +30,8 @@ void add_to(unsigned long long* total, unsigned long long part) {
   if (threadIdx.x % 32 == 0 && part != 0) atomicAdd(total, part);
 }
 
-extern "C" __global__ void fill(int dtype, void* data, int64 count, float low, float high, unsigned long long seed) {
+extern "C" __global__ void fill(int dtype, void* data, int64 count, float low, float high,
+                                unsigned long long seed) {
   with_type(dtype, data, [&](auto* elements) {
     for_each(count, [&](int64 i) { assign(elements[i], opcost::uniform_in(low, high, seed, i)); });
   });
@@ -37,7 +45,9 @@ extern "C" __global__ void gather(int dtype, void* data, const int64* offsets, i
 
 // Poison is all ones, which as a float is NaN.
 template <class T>
-bool is_bad(T value) { return !isfinite(to_float(value)); }
+bool is_bad(T value) {
+  return !isfinite(to_float(value));
+}
 bool is_bad(uint8 value) { return value == 0xff; }
 bool is_bad(int32 value) { return value == -1; }
 bool is_bad(int64 value) { return value == -1; }
@@ -81,7 +91,8 @@ unsigned long long now_ns() {
 }
 
 /// Watches the clock. Another process's turn on the GPU shows as a gap, and a slowdown as few cycles.
-extern "C" __global__ void yardstick(unsigned long long duration_ns, unsigned long long* gap_ns_and_megahertz) {
+extern "C" __global__ void yardstick(unsigned long long duration_ns,
+                                     unsigned long long* gap_ns_and_megahertz) {
   const unsigned long long start = now_ns();
   const long long first_cycle = clock64();
   unsigned long long last = start;

@@ -23,7 +23,8 @@ class KernelWriter {
     for (const Primitive& primitive : problem_.primitives) {
       int latest = 0;
       for (const TensorId input : primitive.inputs) latest = std::max(latest, stage_[input]);
-      for (const TensorId output : primitive.outputs) stage_[output] = latest + (is_reduction(primitive.kind()) ? 1 : 0);
+      for (const TensorId output : primitive.outputs)
+        stage_[output] = latest + (is_reduction(primitive.kind()) ? 1 : 0);
     }
   }
 
@@ -46,16 +47,18 @@ class KernelWriter {
     for (TensorId tensor = 0; tensor < problem_.tensors.size(); ++tensor) {
       largest = std::max(largest, problem_.tensors[tensor].elements());
       if (problem_.roles[tensor] == Role::internal) continue;
-      parameters += fmt::format("{}{}* __restrict__ p{}, ", problem_.roles[tensor] == Role::input ? "const " : "",
-                                name_of(problem_.tensors[tensor].dtype), tensor);
+      parameters +=
+          fmt::format("{}{}* __restrict__ p{}, ", problem_.roles[tensor] == Role::input ? "const " : "",
+                      name_of(problem_.tensors[tensor].dtype), tensor);
     }
     line("{}using Index = unsigned {};", source_preamble(), largest < (1 << 30) ? "int" : "long long");
-    line("constexpr int kLanes = {}, kThreads = {}, kAcross = {}, kUnroll = {};", space_.lanes, variant_.threads,
-         variant_.across, variant_.unroll);
-    line("constexpr Index kKept = {}, kLooped = {}, kTiles = {};", space_.steps(space_.kept), space_.steps(space_.looped),
-         variant_.tiles(space_));
+    line("constexpr int kLanes = {}, kThreads = {}, kAcross = {}, kUnroll = {};", space_.lanes,
+         variant_.threads, variant_.across, variant_.unroll);
+    line("constexpr Index kKept = {}, kLooped = {}, kTiles = {};", space_.steps(space_.kept),
+         space_.steps(space_.looped), variant_.tiles(space_));
     line("constexpr bool kInnerIsKept = {};\n{}", space_.inner_is_kept(), embedded::kBlock);
-    line("extern \"C\" __global__ void __launch_bounds__(kThreads) kernel({}float* workspace) {{", parameters);
+    line("extern \"C\" __global__ void __launch_bounds__(kThreads) kernel({}float* workspace) {{",
+         parameters);
     line("const Index slot = Index{{tile()}} * kAcross + across();");
     line("const bool live = slot < kKept;");
     line("const Index k = live ? slot : 0;");
@@ -67,7 +70,8 @@ class KernelWriter {
     for (const size_t axis : axes) {
       below /= space_.steps(axis);
       const std::string wrap = axis == axes.front() ? "" : fmt::format(" % {}", space_.steps(axis));
-      line("const Index c{} = {} / {}{} * {};", axis, position, below, wrap, axis == space_.inner ? space_.lanes : 1);
+      line("const Index c{} = {} / {}{} * {};", axis, position, below, wrap,
+           axis == space_.inner ? space_.lanes : 1);
     }
   }
 
@@ -85,7 +89,8 @@ class KernelWriter {
     }
     std::vector<const Primitive*> reductions;
     for (const Primitive& primitive : problem_.primitives) {
-      if (is_reduction(primitive.kind()) && stage_[primitive.inputs[0]] == stage) reductions.push_back(&primitive);
+      if (is_reduction(primitive.kind()) && stage_[primitive.inputs[0]] == stage)
+        reductions.push_back(&primitive);
     }
     if (!wide_outputs.empty() || !reductions.empty()) write_loop(stage, wide_outputs, reductions);
     if (!reductions.empty()) finish(reductions);
@@ -105,7 +110,8 @@ class KernelWriter {
     line("for (Index first = Index{{split()}} * kUnroll * kAlong + along(); live && first < kLooped;");
     line("     first += Index{{splits()}} * kUnroll * kAlong) {{");
     // All of a turn's loads are issued before the first is used.
-    for (const TensorId input : loads) line("Pack<{}> raw{}[kUnroll];", name_of(problem_.tensors[input].dtype), input);
+    for (const TensorId input : loads)
+      line("Pack<{}> raw{}[kUnroll];", name_of(problem_.tensors[input].dtype), input);
     open_unrolled(stage);
     for (const TensorId input : loads) line("raw{}[u] = {};", input, load(input, axes_));
     line("}}");
@@ -165,7 +171,8 @@ class KernelWriter {
     if (!defined_.insert(tensor).second) return;
     const Primitive* producer = problem_.producer(tensor);
     if (producer == nullptr || producer->kind() == Kind::first) {
-      line("const Lanes v{} = widen({});", tensor, load(producer == nullptr ? tensor : producer->inputs[0], space_.kept));
+      line("const Lanes v{} = widen({});", tensor,
+           load(producer == nullptr ? tensor : producer->inputs[0], space_.kept));
     } else if (is_pool(producer->kind())) {
       text_ += pool_source(space_, *producer);
       defined_.insert(producer->outputs.begin(), producer->outputs.end());
@@ -184,7 +191,8 @@ class KernelWriter {
     }
     if (primitive.info->cuda.find("offset") != std::string_view::npos) {
       const TensorType& type = problem_.tensors[result];
-      operands += fmt::format("; const Index offset = {} + lane * Index{{{}}}", offset_source(type, axes_), type.strides[space_.inner]);
+      operands += fmt::format("; const Index offset = {} + lane * Index{{{}}}", offset_source(type, axes_),
+                              type.strides[space_.inner]);
     }
     line("Lanes v{0};\nEACH_LANE {{ {1}; v{0}.at[lane] = {2}; }}", result, operands, primitive.info->cuda);
   }
@@ -198,10 +206,13 @@ class KernelWriter {
 
   [[nodiscard]] std::string store(TensorId tensor) const {
     const TensorType& type = problem_.tensors[tensor];
-    return fmt::format("store<{0}>(p{1} + {2}, v{1});", type.strides[space_.inner], tensor, offset_source(type, axes_));
+    return fmt::format("store<{0}>(p{1} + {2}, v{1});", type.strides[space_.inner], tensor,
+                       offset_source(type, axes_));
   }
 
-  static std::string_view operation(const Primitive& reduction) { return reduction.kind() == Kind::max ? "Max" : "Sum"; }
+  static std::string_view operation(const Primitive& reduction) {
+    return reduction.kind() == Kind::max ? "Max" : "Sum";
+  }
 
   const Space& space_;
   const Problem& problem_;
@@ -225,6 +236,8 @@ std::string offset_source(const TensorType& type, const std::vector<size_t>& axe
   return terms.empty() ? "0" : fmt::format("({})", fmt::join(terms, " + "));
 }
 
-std::string kernel_source(const Space& space, const Variant& variant) { return KernelWriter(space, variant).write(); }
+std::string kernel_source(const Space& space, const Variant& variant) {
+  return KernelWriter(space, variant).write();
+}
 
 }  // namespace opcost

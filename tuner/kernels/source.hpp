@@ -14,7 +14,8 @@ std::string kernel_source(const Space& space, const Variant& variant);
 std::string source_preamble();
 
 /// An expression for a tensor's offset at the coordinates `{name}0`, `{name}1` and so on.
-std::string offset_source(const TensorType& type, const std::vector<size_t>& axes, std::string_view name = "c");
+std::string offset_source(const TensorType& type, const std::vector<size_t>& axes,
+                          std::string_view name = "c");
 
 /// Statements that give a pool's outputs, or its gradient, at the current coordinates.
 std::string pool_source(const Space& space, const Primitive& primitive);

@@ -16,7 +16,8 @@ std::optional<Shape> narrow_shape(const Space& space) {
   for (const Primitive& primitive : problem.primitives) {
     if (!is_reduction(primitive.kind())) continue;
     const Shape& result = problem.output(primitive).shape;
-    if (problem.input(primitive).shape != space.shape || narrow.value_or(result) != result) return std::nullopt;
+    if (problem.input(primitive).shape != space.shape || narrow.value_or(result) != result)
+      return std::nullopt;
     narrow = result;
   }
   if (narrow) return narrow;
@@ -33,7 +34,8 @@ std::optional<Shape> narrow_shape(const Space& space) {
 }  // namespace
 
 int64_t Space::steps(const std::vector<size_t>& axes) const {
-  return std::transform_reduce(axes.begin(), axes.end(), int64_t{1}, std::multiplies{}, [&](size_t axis) { return steps(axis); });
+  return std::transform_reduce(axes.begin(), axes.end(), int64_t{1}, std::multiplies{},
+                               [&](size_t axis) { return steps(axis); });
 }
 
 bool Space::is_wide(TensorId tensor) const {
@@ -53,7 +55,8 @@ std::optional<Space> space_of(const Problem& problem) {
     if (is_pool(kind) && plain.primitives.size() > 1) return std::nullopt;
     space.reductions += is_reduction(kind) ? 1 : 0;
   }
-  for (const TensorType& tensor : plain.tensors) space.shape = pools ? tensor.shape : broadcast(space.shape, tensor.shape);
+  for (const TensorType& tensor : plain.tensors)
+    space.shape = pools ? tensor.shape : broadcast(space.shape, tensor.shape);
   const std::optional<Shape> narrow = narrow_shape(space);
   if (!narrow) return std::nullopt;
 
@@ -64,7 +67,8 @@ std::optional<Space> space_of(const Problem& problem) {
     space.inner = axis;
   }
   // Neighbours along a pooled axis have different windows, so they are not taken together.
-  if (!pools || space.inner < 2) space.lanes = std::gcd(space.shape[space.inner], kWidestLoadBytes / size_of(plain.tensors[0].dtype));
+  if (!pools || space.inner < 2)
+    space.lanes = std::gcd(space.shape[space.inner], kWidestLoadBytes / size_of(plain.tensors[0].dtype));
   return space;
 }
 

@@ -9,9 +9,9 @@ namespace opcost {
 
 /// How our one general kernel walks a problem of pointwise work, reductions or pooling.
 ///
-/// Every tensor lies over one index space, whose axes are either kept or looped. A thread stays at one position
-/// of the kept axes, where it holds the narrow values (a channel's mean, say) in registers, and steps through
-/// the looped ones, where the wide values are. Reductions are over the looped axes.
+/// Every tensor lies over one index space, whose axes are either kept or looped. A thread stays at one
+/// position of the kept axes, where it holds the narrow values (a channel's mean, say) in registers, and
+/// steps through the looped ones, where the wide values are. Reductions are over the looped axes.
 struct Space {
   Problem problem;  ///< Decomposed, and with its axes joined.
   Shape shape;

@@ -14,12 +14,15 @@ constexpr int64_t kMostUnroll = 8;
 constexpr int64_t kMostBlocks = 8;
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t power_of_two_from(int64_t least) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(least))); }
+int64_t power_of_two_from(int64_t least) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(least)));
+}
 
 int64_t default_across(const Space& space, int64_t threads, int64_t unroll) {
   const int64_t kept = space.steps(space.kept);
   // Threads that a short loop has no work for go to further kept positions.
-  const int64_t least = threads / std::min(threads, power_of_two_from(ceil_div(space.steps(space.looped), unroll)));
+  const int64_t least =
+      threads / std::min(threads, power_of_two_from(ceil_div(space.steps(space.looped), unroll)));
   if (!space.inner_is_kept()) return least;
   // As wide as a cache line or two, while few threads fall off the last tile.
   int64_t across = space.reductions > 0 ? 8 : 32;
@@ -41,8 +44,12 @@ int64_t Variant::splits(const Space& space, int sm_count) const {
 }
 
 Algorithm algorithm_of(const Space& space, const Variant& variant) {
-  return {std::string(kOwnLibrary), fingerprint(kernel_source(space, variant)),
-          {{"threads", variant.threads}, {"across", variant.across}, {"unroll", variant.unroll}, {"blocks", variant.blocks}}};
+  return {std::string(kOwnLibrary),
+          fingerprint(kernel_source(space, variant)),
+          {{"threads", variant.threads},
+           {"across", variant.across},
+           {"unroll", variant.unroll},
+           {"blocks", variant.blocks}}};
 }
 
 std::vector<Variant> suggested_variants(const Space& space, int sm_count) {
@@ -53,7 +60,8 @@ std::vector<Variant> suggested_variants(const Space& space, int sm_count) {
   std::vector<Variant> variants;
   for (const int64_t blocks : space.reductions > 0 ? Shape{0, 1, 2} : Shape{0, 4}) {
     const Variant variant{threads, default_across(space, threads, unroll), unroll, blocks};
-    if (variants.empty() || variants.back().splits(space, sm_count) != variant.splits(space, sm_count)) variants.push_back(variant);
+    if (variants.empty() || variants.back().splits(space, sm_count) != variant.splits(space, sm_count))
+      variants.push_back(variant);
   }
   return variants;
 }
@@ -61,15 +69,16 @@ std::vector<Variant> suggested_variants(const Space& space, int sm_count) {
 std::vector<Variant> neighbouring_variants(const Space& space, const Variant& variant) {
   const auto [threads, across, unroll, blocks] = variant;
   std::vector<Variant> variants = {
-      {threads, across, unroll, blocks + 1},     {threads, across, unroll, blocks / 2},
-      {threads, across, unroll * 2, blocks},     {threads, across, unroll / 2, blocks},
-      {threads, across * 2, unroll, blocks},     {threads, across / 2, unroll, blocks},
+      {threads, across, unroll, blocks + 1},           {threads, across, unroll, blocks / 2},
+      {threads, across, unroll * 2, blocks},           {threads, across, unroll / 2, blocks},
+      {threads, across * 2, unroll, blocks},           {threads, across / 2, unroll, blocks},
       {threads * 2, across, unroll, (blocks + 1) / 2}, {threads / 2, across, unroll, blocks * 2},
   };
   std::erase_if(variants, [&](const Variant& other) {
     const bool idle = other.across > across && across >= space.steps(space.kept);
     return idle || other.threads < kLeastThreads || other.threads > kMostThreads || other.across < 1 ||
-           other.across > other.threads || other.unroll < 1 || other.unroll > kMostUnroll || other.blocks > kMostBlocks;
+           other.across > other.threads || other.unroll < 1 || other.unroll > kMostUnroll ||
+           other.blocks > kMostBlocks;
   });
   return variants;
 }

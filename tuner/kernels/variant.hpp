@@ -24,7 +24,9 @@ struct Variant {
   static Variant of(const Algorithm& algorithm);
 
   [[nodiscard]] int64_t along() const { return threads / across; }
-  [[nodiscard]] int64_t tiles(const Space& space) const { return (space.steps(space.kept) + across - 1) / across; }
+  [[nodiscard]] int64_t tiles(const Space& space) const {
+    return (space.steps(space.kept) + across - 1) / across;
+  }
   /// The blocks that share one tile's loop.
   [[nodiscard]] int64_t splits(const Space& space, int sm_count) const;
 };
