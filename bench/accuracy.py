@@ -9,97 +9,112 @@ import itertools
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-import torchvision
-from common import MODELS, ROOT, opcost, print_table
+from common import ROOT, Json, opcost, print_table
+from namesakes import LANGUAGE, VISION, as_ours, make_namesake, outputs_of, pair_weights
 from safetensors.torch import load_file, save_file
+from twins import FORMATS, TYPES
 
-TYPES = {"fp32": torch.float32, "tf32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-FORMATS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
 Tensors = dict[str, torch.Tensor]
 
 
-def make_model(name: str, dtype: torch.dtype) -> torch.nn.Module:
-    """Batch norm stays in fp32, as in opcost and in mixed-precision training."""
-    model: torch.nn.Module = torchvision.models.get_model(name).cuda()
-    for path, module in model.named_modules():
-        if isinstance(module, torch.nn.Dropout):
-            module.p = 0
-        elif isinstance(module, torch.nn.Conv2d | torch.nn.Linear):
-            module.to(dtype)
-        elif isinstance(module, torch.nn.BatchNorm2d):
-            # With the default weights, rounding grows until 16-bit gradients are all noise on both sides.
-            module.weight.data.uniform_(*((0.1, 0.2) if path.endswith("bn3") else (0.5, 1)))
-            module.bias.data.uniform_(0, 1)
-    return model
+class Case:
+    """One model in one type and mode, with its inputs and its outputs' gradients."""
+
+    def __init__(self, description: Json) -> None:
+        torch.manual_seed(0)
+        dtype = TYPES[description["dtype"]]
+        self.shapes = {weight["name"]: weight["shape"] for weight in description["weights"]}
+        self.model = make_namesake(description["model"], description["dims"], dtype).train(description["mode"] == "train")
+        self.inputs = {one["name"]: self.random_input(one, dtype) for one in description["inputs"]}
+        self.dy = {one["name"]: (torch.randn(one["shape"]) / 8).to(dtype) for one in description["outputs"]}
+        self.pairs = pair_weights(self.model, list(self.inputs.values()), list(self.shapes))
+
+    @staticmethod
+    def random_input(one: Json, dtype: torch.dtype) -> torch.Tensor:
+        if one["dtype"] != "int64":
+            return torch.randn(one["shape"]).to(dtype)
+        # Token 0 is padding, which PyTorch gives no gradient.
+        return torch.randint(1, 30000, one["shape"]) if one["name"] == "tokens" else torch.randint(2, one["shape"])
+
+    def weights(self, model: torch.nn.Module, *, results: bool) -> Tensors:
+        """Under opcost's names: the weights, or else their gradients and the updated statistics."""
+        state, found = model.state_dict(keep_vars=True), {}
+        for ours, theirs in self.pairs.items():
+            gradient = state[theirs].grad if results else None
+            name, tensor = (ours, state[theirs]) if gradient is None else (f"{ours}.grad", gradient)
+            found[name] = as_ours(model, theirs, tensor, self.shapes[ours])
+        return found
+
+    def given(self) -> Tensors:
+        return self.weights(self.model, results=False) | self.inputs | {f"{name}.grad": dy for name, dy in self.dy.items()}
+
+    def torch_results(self, layout: str | None) -> Tensors:
+        """In fp64 where no layout is given."""
+        model, inputs = copy.deepcopy(self.model), list(self.inputs.values())
+        if layout is None:
+            model, inputs = model.double(), [x.double() if x.is_floating_point() else x for x in inputs]
+        elif layout == "nhwc" and (form := FORMATS.get(inputs[0].dim())):
+            model, inputs = model.to(memory_format=form), [inputs[0].contiguous(memory_format=form)]
+        outputs = outputs_of(model, inputs)
+        results = {name: output.detach() for name, output in zip(self.dy, outputs, strict=True)}
+        if not model.training:
+            return results
+        torch.autograd.backward(outputs, [dy.to(outputs[0].dtype) for dy in self.dy.values()])
+        return results | self.weights(model, results=True)
 
 
-def weights_of(model: torch.nn.Module) -> list[torch.Tensor]:
-    """In the order of `opcost check`."""
-    return [tensor for tensor in model.state_dict(keep_vars=True).values() if tensor.is_floating_point()]
+def error_cells(ours: Tensors, theirs: Tensors, exact: Tensors) -> list[str]:
+    assert ours.keys() == exact.keys()
+    errors = {key: [float((side[key].double() - exact[key]).norm()) for side in (ours, theirs)] for key in exact}
+    ratios = sorted((mine / max(peer, 1e-300), key) for key, (mine, peer) in errors.items())
+    relative = sorted(errors[key][0] / max(float(exact[key].norm()), 1e-300) for key in exact)
+    middle = len(exact) // 2
+    return [f"{relative[middle]:.1e}", f"{ratios[middle][0]:.2f}", f"{ratios[-1][0]:.2f}", ratios[-1][1]]
 
 
-def torch_results(model: torch.nn.Module, names: list[str], image: torch.Tensor, dy: torch.Tensor) -> Tensors:
-    results = {"logits": model(image)}
-    if model.training:
-        results["logits"].backward(dy)
-        for name, tensor in zip(names, weights_of(model), strict=True):
-            results |= {name: tensor} if tensor.grad is None else {f"{name}.grad": tensor.grad}
-    return {name: tensor.detach().double() for name, tensor in results.items()}
-
-
-def compare(folder: Path, name: str, dtype: str, mode: str, options: argparse.Namespace) -> list[list[str]]:
-    yaml = folder / f"{name}.yaml"
-    yaml.write_text(re.sub(r"\bp: [\d.]+", "p: 0", (ROOT / "models" / yaml.name).read_text()))
-    model_options = [yaml, "--dim", f"batch={options.batch}", "--dtype", dtype, "--mode", mode]
-    names = [weight["name"] for weight in opcost("check", *model_options)[0]["weights"]]
-
-    torch.manual_seed(0)
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = dtype == "tf32"
-    model = make_model(name, TYPES[dtype]).train(mode == "train")
-    image = torch.randn(options.batch, 3, 224, 224, device="cuda").to(TYPES[dtype])
-    dy = torch.randn(options.batch, 1000, device="cuda").to(TYPES[dtype])
+def compare(folder: Path, options: argparse.Namespace, worst: list[float]) -> Iterator[list[str]]:
     given, results = folder / "given.safetensors", folder / "results.safetensors"
-    save_file(dict(zip(names, weights_of(model), strict=True)) | {"image": image, "logits.grad": dy}, given)
-    exact = torch_results(copy.deepcopy(model).double(), names, image.double(), dy.double())
-
-    rows = []
-    for layout in options.layouts:
-        twin = copy.deepcopy(model).to(memory_format=FORMATS[layout])
-        theirs = torch_results(twin, names, image.contiguous(memory_format=FORMATS[layout]), dy)
-        torch.cuda.synchronize()
-        command = [*model_options, "--layout", layout, "--db", options.db or folder / "costs.db"]
-        opcost("tune", *command, "--effort", "quick")
-        opcost("run", *command, "--inputs", given, "--weights", given, "--results", results)
-        ours = load_file(results, device="cuda")
-        assert ours.keys() == exact.keys()
-        errors = {key: [float((side[key] - exact[key]).norm()) for side in (ours, theirs)] for key in exact}
-        ratios = sorted((mine / max(peer, 1e-300), key) for key, (mine, peer) in errors.items())
-        typical = sorted(errors[key][0] / float(exact[key].norm()) for key in exact)[len(exact) // 2]
-        print(name, dtype, layout, mode, "worst:", ratios[-3:], file=sys.stderr)
-        middle, worst = ratios[len(ratios) // 2][0], ratios[-1][0]
-        rows.append([name, dtype, layout, mode, f"{typical:.1e}", f"{middle:.2f}", f"{worst:.2f}"])
-    return rows
+    files = [folder / f"{name}.yaml" for name in options.models]
+    for file in files:
+        file.write_text(re.sub(r"\b(p|dropout): [\d.]+", r"\1: 0", (ROOT / "models" / file.name).read_text()))
+    for dtype, mode in itertools.product(options.dtypes, options.modes):
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = dtype == "tf32"
+        settings = ["--dim", f"batch={options.batch}", "--dtype", dtype, "--mode", mode]
+        places = {layout: ["--layout", layout, "--db", options.db or folder / "costs.db"] for layout in options.layouts}
+        for place in places.values():
+            opcost("tune", *files, *settings, *place, "--effort", "quick")
+        for file in files:
+            case = Case(opcost("check", file, *settings)[0])
+            save_file(case.given(), given)
+            exact = case.torch_results(None)
+            for layout, place in places.items():
+                theirs = case.torch_results(layout)
+                torch.cuda.synchronize()
+                opcost("run", file, *settings, *place, "--inputs", given, "--weights", given, "--results", results)
+                cells = error_cells(load_file(results, device="cuda"), theirs, exact)
+                worst.append(float(cells[2]))
+                yield [file.stem, dtype, layout, mode, *cells]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--dtypes", nargs="+", choices=TYPES, default=list(TYPES))
-    parser.add_argument("--layouts", nargs="+", choices=FORMATS, default=list(FORMATS))
+    parser.add_argument("--models", nargs="+", choices=VISION + LANGUAGE, default=VISION + LANGUAGE)
+    parser.add_argument("--dtypes", nargs="+", choices=TYPES, default=["bf16"])
+    parser.add_argument("--layouts", nargs="+", choices=["nchw", "nhwc"], default=["nhwc"])
     parser.add_argument("--modes", nargs="+", choices=["train", "infer"], default=["train"])
-    parser.add_argument("--batch", type=int, default=64)
+    parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--db", help="a database to use; what it lacks is tuned at quick effort")
     options = parser.parse_args()
-    rows = []
+    torch.set_default_device("cuda")
+    header = ["Model", "Type", "Layout", "Mode", "Median error", "Median over PyTorch's", "Worst", "Worst tensor"]
+    worst: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
-        for name, dtype, mode in itertools.product(options.models, options.dtypes, options.modes):
-            rows += compare(Path(folder), name, dtype, mode, options)
-    header = ["Model", "Type", "Layout", "Mode", "Median relative error", "Median over PyTorch's", "Worst"]
-    print_table("Errors against fp64", header, rows)
-    sys.exit(any(float(row[-1]) > 2 for row in rows))
+        print_table("Errors against fp64", header, compare(Path(folder), options, worst))
+    sys.exit(max(worst) > 2)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What the benchmarks share: running opcost and child processes cold, and printing tables."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-MODELS = ("resnet50", "mobilenet_v2")
 Json = dict[str, Any]
 
 
@@ -28,5 +28,5 @@ def opcost(*arguments: object, cold: bool = False) -> list[Json]:
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n{title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(str(cell) for cell in row) + " |", flush=True)

@@ -5,14 +5,13 @@ Prints the time of a model's first training step, and with --benchmark that of e
 
 import argparse
 import json
-import statistics
 import time
-from collections.abc import Callable
 from functools import partial
 
 import torch
 import torchvision
 from common import Json
+from timing import replay_us
 
 PASSES = {"backward_data": [True, False, False], "backward_weights": [False, True, False]}
 
@@ -20,26 +19,6 @@ PASSES = {"backward_data": [True, False, False], "backward_weights": [False, Tru
 def random_images(*shape: int) -> torch.Tensor:
     values = torch.rand(shape, device="cuda", dtype=torch.bfloat16) * 2 - 1
     return values.contiguous(memory_format=torch.channels_last)
-
-
-def replay_us(work: Callable[[], object]) -> float:
-    """One call's time with launches hidden, as the median over replays of a CUDA graph of several calls."""
-    calls = 10
-    work()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for _ in range(calls):
-            work()
-    samples = []
-    for _ in range(9):
-        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        graph.replay()
-        start.record()
-        graph.replay()
-        stop.record()
-        stop.synchronize()
-        samples.append(start.elapsed_time(stop) * 1e3 / calls)
-    return float(statistics.median(samples))
 
 
 def time_passes(conv: torch.nn.Conv2d, shape: torch.Size, *, needs_input_gradient: bool) -> list[Json]:

@@ -7,8 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import MODELS, ROOT, Json, json_lines, opcost, print_table
+from common import ROOT, Json, json_lines, opcost, print_table
 
+MODELS = ("resnet50", "mobilenet_v2")
 PATCHES = {"input": [64, 3, 224, 224], "out_channels": 768, "kernel_size": 16, "stride": 16}
 DEPTHWISE = {"input": [64, 192, 28, 28], "out_channels": 192, "kernel_size": 7, "padding": 3, "groups": 192}
 DILATED = {"input": [8, 2048, 33, 33], "out_channels": 256, "kernel_size": 3, "padding": 12, "dilation": 12}

@@ -13,6 +13,14 @@ find_library(CUDNN_LIBRARY libcudnn.so.9 HINTS ${cuda_roots} PATH_SUFFIXES lib64
 
 if(CUDA_INCLUDE_DIR AND CUDNN_INCLUDE_DIR AND CUDART_LIBRARY AND NVRTC_LIBRARY AND CUBLASLT_LIBRARY
    AND CUDNN_LIBRARY)
+  # cuDNN's header-only frontend builds the attention graphs. Only NVIDIA's Python package has it.
+  set(frontend ${PROJECT_SOURCE_DIR}/.deps/frontend)
+  find_path(FRONTEND_INCLUDE_DIR cudnn_frontend.h HINTS ${frontend}/include)
+  if(NOT FRONTEND_INCLUDE_DIR)
+    execute_process(COMMAND python3 -m pip install --quiet --no-deps --target ${frontend} nvidia-cudnn-frontend==1.18.0)
+    find_path(FRONTEND_INCLUDE_DIR cudnn_frontend.h HINTS ${frontend}/include REQUIRED)
+  endif()
+
   add_library(opcost::cuda INTERFACE IMPORTED)
   target_include_directories(opcost::cuda INTERFACE ${CUDA_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
   target_link_libraries(opcost::cuda INTERFACE ${CUDNN_LIBRARY} ${CUBLASLT_LIBRARY} ${NVRTC_LIBRARY}

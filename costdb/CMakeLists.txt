@@ -2,4 +2,4 @@ add_library(opcost_costdb STATIC catalog.cpp measurement.cpp schedule.cpp store.
 embed_text(opcost_costdb kSchema schema.sql)
 target_link_libraries(opcost_costdb
   PUBLIC opcost_graph
-  PRIVATE ${SQLITECPP_LIBRARY} ${SQLITE_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE Boost::headers ${SQLITECPP_LIBRARY} ${SQLITE_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})

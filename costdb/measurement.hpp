@@ -51,6 +51,7 @@ struct Tuning {
   Effort effort = Effort::normal;
   std::string failure;  ///< Why nothing could be tried, such as a problem that does not fit the GPU.
   std::vector<Measurement> measurements;
+  double floor_us = 0;  ///< The roofline: a launch, and the arithmetic or the bytes at the GPU's peak rate.
 };
 
 /// What a winner must keep to. Limits apply when reading, so one tuning answers them all.

@@ -2,9 +2,53 @@
 
 #include <algorithm>
 
+#include <boost/pending/disjoint_sets.hpp>
 #include <fmt/format.h>
 
 namespace opcost {
+namespace {
+
+/// The tied problems of each node, joined where nodes share one, each with how many steps it has.
+std::vector<std::map<size_t, int>> tied_groups(const Program& program) {
+  boost::disjoint_sets_with_storage<> sets(program.problems.size());
+  std::map<size_t, size_t> problem_of_node;
+  std::map<size_t, int> uses;
+  for (const Step& step : program.steps) {
+    if (!program.problems[step.problem].problem.is_tied()) continue;
+    ++uses[step.problem];
+    sets.union_set(step.problem, problem_of_node.emplace(step.node, step.problem).first->second);
+  }
+  std::map<size_t, std::map<size_t, int>> by_root;
+  for (const auto& use : uses) by_root[sets.find_set(use.first)].insert(use);
+  std::vector<std::map<size_t, int>> groups;
+  for (auto& entry : by_root) groups.push_back(std::move(entry.second));
+  return groups;
+}
+
+void agree_on_algorithm(const std::map<size_t, int>& group, std::vector<Cost>& costs) {
+  std::map<std::string, std::pair<size_t, double>> problems_and_us;
+  for (const auto& [problem, steps] : group) {
+    if (costs[problem].basis != Basis::measured) return;
+    for (const Measurement& measurement : costs[problem].admitted) {
+      auto& [count, time_us] = problems_and_us[measurement.algorithm];
+      ++count;
+      time_us += steps * measurement.time_us;
+    }
+  }
+  std::erase_if(problems_and_us, [&](const auto& entry) { return entry.second.first < group.size(); });
+  const auto best =
+      std::ranges::min_element(problems_and_us, {}, [](const auto& entry) { return entry.second.second; });
+  for (const auto& entry : group) {
+    Cost& cost = costs[entry.first];
+    if (best == problems_and_us.end()) {
+      cost = {Basis::unsupported, "no one algorithm serves all of its passes"};
+    } else {
+      cost.best = *std::ranges::find(cost.admitted, best->first, &Measurement::algorithm);
+    }
+  }
+}
+
+}  // namespace
 
 Cost cost_of(const std::optional<Tuning>& tuning, const Limits& limits) {
   if (!tuning) return {Basis::missing, "not measured"};
@@ -16,9 +60,12 @@ Cost cost_of(const std::optional<Tuning>& tuning, const Limits& limits) {
   const Measurement* best = best_of(*tuning, limits);
   if (best == nullptr)
     return {Basis::missing, "no measured candidate keeps to the workspace and determinism limits"};
+  const bool tied = parse_key(tuning->key).is_tied();
   Cost cost{Basis::measured, {}, *best};
   for (const Measurement& measurement : tuning->measurements) {
-    if (measurement.first_pick && limits.admit(measurement)) cost.first_pick_us = measurement.time_us;
+    if (!limits.admit(measurement)) continue;
+    if (measurement.first_pick) cost.first_pick_us = measurement.time_us;
+    if (tied) cost.admitted.push_back(measurement);
   }
   return cost;
 }
@@ -53,6 +100,7 @@ Schedule cheapest(std::vector<Program> alternatives, const CostOf& cost) {
   for (Program& program : alternatives) {
     std::vector<Cost> costs(program.problems.size());
     for (const size_t problem : program.used_problems()) costs[problem] = cost(program.problems[problem]);
+    for (const auto& group : tied_groups(program)) agree_on_algorithm(group, costs);
     schedules.push_back({std::move(program), std::move(costs)});
   }
   return std::move(*std::ranges::min_element(schedules, {}, [](const Schedule& schedule) {

@@ -21,6 +21,7 @@ struct Cost {
   std::string why;  ///< Why there is no time.
   Measurement best;
   std::optional<double> first_pick_us;
+  std::vector<Measurement> admitted;  ///< All that keep to the limits, for a tied problem only.
 };
 
 Cost cost_of(const std::optional<Tuning>& tuning, const Limits& limits);
@@ -53,6 +54,7 @@ struct Schedule {
 
 using CostOf = std::function<Cost(const KeyedProblem&)>;
 
+/// Steps that pass opaque bytes to each other get the one algorithm that is fastest for them together.
 /// The fastest of the programs that have every cost; failing that, the one with the fewest gaps.
 Schedule cheapest(std::vector<Program> alternatives, const CostOf& cost);
 

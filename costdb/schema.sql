@@ -30,6 +30,7 @@ CREATE TABLE tunings (
   effort TEXT NOT NULL,
   origin TEXT NOT NULL DEFAULT 'local',
   measured_at TEXT NOT NULL,
+  floor_us REAL NOT NULL,
   failure TEXT
 );
 CREATE INDEX tunings_by_problem ON tunings (environment, problem, cache, measured_at, uid);
@@ -59,8 +60,8 @@ WHERE t.id = (SELECT n.id FROM tunings n
 
 CREATE VIEW candidates AS
 SELECT e.gpu, t.environment, p.op, p.pass, p.dtype, p.key, t.cache, m.algorithm, m.time_us, m.spread_us,
-       m.workspace_bytes, m.notes, m.failure, m.error, m.samples, m.first_pick, p.flops, p.bytes, t.effort,
-       t.origin, t.measured_at, m.tuning
+       m.workspace_bytes, m.notes, m.failure, m.error, m.samples, m.first_pick, p.flops, p.bytes, t.floor_us,
+       t.effort, t.origin, t.measured_at, m.tuning
 FROM current_tunings t
 JOIN environments e ON e.id = t.environment
 JOIN problems p ON p.id = t.problem
@@ -68,7 +69,7 @@ JOIN measurements m ON m.tuning = t.id;
 
 CREATE VIEW best_costs AS
 SELECT gpu, environment, op, pass, dtype, key, cache, algorithm, time_us, spread_us, workspace_bytes, notes,
-       flops, bytes, effort, origin, measured_at
+       flops, bytes, floor_us, effort, origin, measured_at
 FROM candidates c
 WHERE algorithm = (SELECT b.algorithm FROM measurements b WHERE b.tuning = c.tuning AND b.failure IS NULL
                    ORDER BY b.time_us, b.workspace_bytes, b.algorithm LIMIT 1);

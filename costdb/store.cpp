@@ -107,26 +107,26 @@ Store Store::open_or_create(const std::filesystem::path& file) {
 
 void Store::add(const Environment& environment, const Tuning& tuning) {
   const Problem problem = parse_key(tuning.key);
-  const PrimitiveInfo& lead = *problem.primitives.front().info;
+  const PrimitiveInfo& lead = *problem.lead().info;
   const Environment& e = environment;
   guarded(file_, [&] {
     transact(*db_, [&] {
       prepare(*db_, "INSERT OR IGNORE INTO environments VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, ?)", e.id(),
               e.gpu, e.sm_count, e.memory_bytes, e.driver, e.cuda, e.cudnn, e.cublas, e.method)
           .exec();
-      prepare(*db_, "INSERT OR IGNORE INTO problems VALUES (NULL, ?, ?, ?, ?, ?, ?)", tuning.key,
-              std::string(lead.op), name_of(lead.pass), problem.dtype_name(), problem.flops(),
-              problem.bytes())
+      prepare(*db_, "INSERT OR IGNORE INTO problems VALUES (NULL, ?, ?, ?, ?, ?, ?)", tuning.key, lead.op,
+              name_of(lead.pass), problem.dtype_name(), problem.flops(), problem.bytes())
           .exec();
       // The stamp is later than the problem's last one even if the clock was set back, so the new tuning
       // counts.
       prepare(*db_, R"(
-          INSERT INTO tunings (environment, problem, cache, effort, failure, measured_at)
-          SELECT ?1, p.id, ?3, ?4, nullif(?5, ''), strftime('%Y-%m-%dT%H:%M:%fZ', max(julianday('now'),
+          INSERT INTO tunings (environment, problem, cache, effort, failure, floor_us, measured_at)
+          SELECT ?1, p.id, ?3, ?4, nullif(?5, ''), ?6, strftime('%Y-%m-%dT%H:%M:%fZ', max(julianday('now'),
                  (SELECT ifnull(julianday(max(measured_at), '+0.001 seconds'), 0) FROM tunings
                   WHERE environment = ?1 AND problem = p.id)))
           FROM problems p WHERE key = ?2)",
-              e.id(), tuning.key, name_of(tuning.cache), name_of(tuning.effort), tuning.failure)
+              e.id(), tuning.key, name_of(tuning.cache), name_of(tuning.effort), tuning.failure,
+              tuning.floor_us)
           .exec();
       insert_measurements(*db_, db_->getLastInsertRowid(), tuning.measurements);
     });
@@ -176,13 +176,13 @@ std::optional<Tuning> Store::find(const std::string& environment, const std::str
   return guarded(file_, [&]() -> std::optional<Tuning> {
     auto rows = prepare(*db_, R"(
         SELECT t.effort, t.failure, m.algorithm, m.failure, m.time_us, m.spread_us, m.samples, m.workspace_bytes,
-               m.error, m.notes, m.first_pick
+               m.error, m.notes, m.first_pick, t.floor_us
         FROM current_tunings t LEFT JOIN measurements m ON m.tuning = t.id
         WHERE t.environment = ? AND t.problem = (SELECT id FROM problems WHERE key = ?) AND t.cache = ?)",
                         environment, key, name_of(cache));
     if (!rows.executeStep()) return std::nullopt;
     const auto text = [&](int column) { return rows.getColumn(column).getString(); };
-    Tuning tuning{key, cache, parse_enum<Effort>("effort", text(0)), text(1)};
+    Tuning tuning{key, cache, parse_enum<Effort>("effort", text(0)), text(1), {}, rows.getColumn(11)};
     if (rows.isColumnNull(2)) return tuning;
     do {
       tuning.measurements.push_back({text(2), text(3), rows.getColumn(4), rows.getColumn(5),

@@ -68,9 +68,7 @@ Primitive parse_primitive(Problem& problem, std::string_view text) {
       primitive.inputs.push_back(parse_tensor(problem, word, Role::input));
     }
   }
-  if (primitive.outputs.empty() || primitive.inputs.size() != primitive.info->inputs.size()) {
-    reject("'{}' lacks inputs or outputs", text);
-  }
+  if (primitive.outputs.empty()) reject("'{}' has no outputs", text);
   return primitive;
 }
 

@@ -1,7 +1,6 @@
 #include "graph/lowering.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "graph/error.hpp"
@@ -17,7 +16,7 @@ int64_t saved_bytes(const Program& program) {
     for (const TensorId tensor : step.arguments) from_forward.insert(program.tensors[tensor].storage);
   }
   for (const Source& source : program.sources) {
-    if (source.use != Source::Use::input) from_forward.erase(source.tensor);
+    if (source.use != Source::Use::input) from_forward.erase(program.tensors[source.tensor].storage);
   }
   int64_t bytes = 0;
   for (const Step& step : program.steps) {
@@ -32,20 +31,32 @@ int64_t saved_bytes(const Program& program) {
 
 }  // namespace
 
-Lowering::Lowering(const Model& model, Layout layout, Gradients gradients)
-    : model_(model), gradients_(gradients) {
-  program_.layout = layout;
+Lowering::Lowering(const Model& model, Strategy strategy, Gradients gradients)
+    : model_(model), gradients_(gradients), batch_axes_(model.nodes.size()) {
+  program_.strategy = strategy;
   program_.node_parameters.resize(model.nodes.size());
 }
 
-DType Lowering::dtype() const {
-  if (model_.precision() == Precision::fp16) return DType::fp16;
-  return model_.precision() == Precision::bf16 ? DType::bf16 : DType::fp32;
+bool Lowering::fuses() {
+  program_.can_fuse = true;
+  return program_.strategy.fused;
 }
 
-Attributes Lowering::with_precision(Attributes attributes) const {
-  if (model_.precision() == Precision::tf32) attributes["tf32"] = {1};
+TensorType Lowering::given_type(const Shape& shape) const {
+  const Precision precision = model_.precision();
+  const DType dtype =
+      precision == Precision::tf32 ? DType::fp32 : parse_enum<DType>("type", name_of(precision));
+  return TensorType::packed(dtype, shape, shape.size() >= 4 ? layout() : Layout::nchw);
+}
+
+Attributes Lowering::with_precision(TensorId x, Attributes attributes) const {
+  if (model_.precision() == Precision::tf32 && type(x).dtype == DType::fp32) attributes["tf32"] = {1};
   return attributes;
+}
+
+std::optional<size_t> Lowering::batch_axis(size_t input) const {
+  const Edge edge = model_.nodes[node_].inputs.at(input);
+  return edge.output == 0 ? batch_axes_[edge.node] : std::nullopt;
 }
 
 TensorId Lowering::tensor(TensorType type) {
@@ -55,21 +66,30 @@ TensorId Lowering::tensor(TensorType type) {
   return id;
 }
 
-TensorId Lowering::view(TensorId base, TensorType type) {
+TensorId Lowering::view(TensorId base, TensorType type, int64_t offset) {
+  const Tensor whole = program_.tensors[base];
   const TensorId id = tensor(std::move(type));
-  program_.tensors[id].storage = program_.tensors[base].storage;
+  program_.tensors[id].storage = whole.storage;
+  program_.tensors[id].offset_bytes = whole.offset_bytes + offset * size_of(whole.type.dtype);
   flows_[id].is_parameter = flows_[base].is_parameter;
   return id;
 }
 
-TensorId Lowering::add_source(std::string name, TensorType type, Source::Use use, Range range) {
-  const TensorId id = tensor(std::move(type));
-  program_.sources.push_back({std::move(name), id, use, range});
-  return id;
+TensorId Lowering::add_source(std::string name, TensorId tensor, Source::Use use, Range range) {
+  program_.sources.push_back({std::move(name), tensor, use, range});
+  return tensor;
 }
 
 TensorId Lowering::source(const std::string& name, const TensorType& type, Source::Use use, Range range) {
-  return add_source(model_.nodes[node_].name + "." + name, type, use, range);
+  return add_source(model_.nodes[node_].name + "." + name, tensor(type), use, range);
+}
+
+void Lowering::limit_indices(TensorId indices, int64_t count) {
+  const auto source = std::ranges::find(program_.sources, program_.tensors[indices].storage, &Source::tensor);
+  if (source == program_.sources.end()) return;
+  const bool unlimited = source->range.high <= 1 && source->range.low < 0;
+  source->range = {
+      0, unlimited ? static_cast<double>(count) : std::min(source->range.high, static_cast<double>(count))};
 }
 
 void Lowering::result(const std::string& name, TensorId tensor) {
@@ -87,14 +107,25 @@ TensorId Lowering::parameter(const std::string& name, const TensorType& type, Ra
     }
     return known->second;
   }
-  const TensorId id = parameters_[full_name] = add_source(full_name, type, Source::Use::parameter, range);
-  const bool trainable = model_.nodes[owner].trainable;
-  if (trainable) program_.node_parameters[owner] += type.elements();
-  flows_[id] = {.needed = trainable && training() && gradients_.parameters, .is_parameter = true};
+  const TensorId id = parameters_[full_name] = tensor(type);
+  add_parameter(owner, name, id, range);
   return id;
 }
 
-void Lowering::emit(const std::vector<Primitive>& primitives) {
+void Lowering::adopt_parameter(const std::string& name, TensorId tensor, Range range) {
+  if (model_.nodes[node_].weight_owner) reject("{} cannot share its weights", model_.nodes[node_].op->name);
+  add_parameter(node_, name, tensor, range);
+}
+
+void Lowering::add_parameter(size_t owner, const std::string& name, TensorId tensor, Range range) {
+  const Node& node = model_.nodes[owner];
+  add_source(node.name + "." + name, tensor, Source::Use::parameter, range);
+  if (node.trainable) program_.node_parameters[owner] += type(tensor).elements();
+  flows_[tensor] = {.needed = node.trainable && training() && gradients_.parameters, .is_parameter = true};
+}
+
+void Lowering::emit(const std::vector<Primitive>& primitives, const TensorIds& kept) {
+  last_emitted_ = primitives;
   Problem problem{.primitives = primitives};
   TensorIds arguments;
   const auto renumber = [&](TensorId& tensor, Role role) {
@@ -102,7 +133,7 @@ void Lowering::emit(const std::vector<Primitive>& primitives) {
     if (local == arguments.size()) {
       arguments.push_back(tensor);
       problem.add(type(tensor), role);
-    } else if (problem.roles[local] == Role::output) {
+    } else if (problem.roles[local] == Role::output && std::ranges::count(kept, tensor) == 0) {
       problem.roles[local] = Role::internal;
     }
     tensor = local;
@@ -117,86 +148,63 @@ void Lowering::emit(const std::vector<Primitive>& primitives) {
   program_.steps.push_back({node_, pass_, number->second, std::move(arguments)});
 }
 
+TensorIds Lowering::emit_all(std::string_view primitive, TensorIds inputs,
+                             const std::vector<TensorType>& outputs, Attributes attributes) {
+  TensorIds ids;
+  for (const TensorType& output : outputs) ids.push_back(tensor(output));
+  emit({{&primitive_named(primitive), std::move(inputs), ids, std::move(attributes)}});
+  return ids;
+}
+
 TensorId Lowering::emit(std::string_view primitive, TensorIds inputs, TensorType output,
                         Attributes attributes) {
-  const TensorId id = tensor(std::move(output));
-  emit({{&primitive_named(primitive), std::move(inputs), {id}, std::move(attributes)}});
-  return id;
+  return emit_all(primitive, std::move(inputs), {std::move(output)}, std::move(attributes)).front();
 }
 
-void Lowering::differentiate(TensorId output, TensorId input, std::function<TensorId(TensorId)> rule) {
-  differentiate(output, TensorIds{input},
-                [rule = std::move(rule)](TensorId dy) { return TensorIds{rule(dy)}; });
-}
-
-void Lowering::differentiate(TensorId output, const TensorIds& inputs,
-                             std::function<TensorIds(TensorId)> rule) {
-  if (std::ranges::none_of(inputs, [&](TensorId input) { return needs_gradient(input); })) return;
-  flows_[output].needed = true;
-  rules_.push_back({node_, output, inputs, std::move(rule)});
-}
-
-void Lowering::accumulate(TensorId tensor, TensorId gradient) {
-  if (!needs_gradient(tensor)) return;
-  // A gradient always lies in memory as its tensor does, which every rule relies on.
-  if (const auto earlier = flows_[tensor].gradient) {
-    gradient = emit("add", {*earlier, gradient}, type(tensor));
-  } else if (type(gradient) != type(tensor)) {
-    gradient = emit("copy", {gradient}, type(tensor));
-  }
-  flows_[tensor].gradient = gradient;
+void Lowering::lower_input(const Node& node) {
+  TensorType given = given_type(node.shape);
+  given.dtype = node.dtype.value_or(given.dtype);
+  const TensorId input = add_source(node.name, tensor(given), Source::Use::input, {});
+  flows_[input].needed = training() && is_floating(given.dtype) && (gradients_.inputs || node.requires_grad);
+  batch_axes_[node_] = node.batch_axis;
+  program_.node_outputs.push_back({input});
 }
 
 void Lowering::lower_node(const Node& node) {
-  if (node.op == nullptr) {
-    const Layout arrangement = node.shape.size() >= 4 ? layout() : Layout::nchw;
-    const TensorType input_type = TensorType::packed(node.dtype.value_or(dtype()), node.shape, arrangement);
-    const TensorId input = add_source(node.name, input_type, Source::Use::input, {});
-    flows_[input].needed = training() && gradients_.inputs;
-    program_.node_outputs.push_back({input});
-    return;
-  }
+  const Operator& op = *node.op;
   TensorIds inputs;
   for (const Edge& edge : node.inputs) {
-    inputs.push_back(program_.node_outputs[edge.node][edge.output]);
-    if (const DType given = type(inputs.back()).dtype; given != dtype()) {
-      reject("{} needs {} data, but '{}' is {}", node.op->name, name_of(dtype()),
-             model_.nodes[edge.node].name, name_of(given));
+    const TensorId input = program_.node_outputs[edge.node][edge.output];
+    const DType given = type(input).dtype;
+    std::string wanted;
+    if (op.index_input == inputs.size()) {
+      if (given != DType::int64 && given != DType::int32) wanted = "int64";
+    } else if (!inputs.empty() && given != type(inputs[0]).dtype) {
+      wanted = name_of(type(inputs[0]).dtype);
+    } else if (!is_floating(given) && !op.any_dtype) {
+      wanted = name_of(given_type({}).dtype);
     }
+    if (!wanted.empty())
+      reject("{} needs {} data, but '{}' is {}", op.name, wanted, model_.nodes[edge.node].name,
+             name_of(given));
+    inputs.push_back(input);
   }
-  program_.node_outputs.push_back(node.op->lower(*this, node, inputs));
-}
+  const Shape output = shape(program_.node_outputs.emplace_back(op.lower(*this, node, inputs)).at(0));
 
-void Lowering::run_backward() {
-  pass_ = Pass::backward_data;
-  for (const Output& output : model_.outputs) {
-    node_ = output.edge.node;
-    const TensorId tensor = program_.node_outputs[node_][output.edge.output];
-    if (!needs_gradient(tensor)) continue;
-    // About the size that a mean loss gives, so that fp16 gradients stay in range.
-    const double bound = 1 / std::sqrt(static_cast<double>(type(tensor).elements()));
-    accumulate(tensor, add_source(output.name + ".grad", type(tensor), Source::Use::output_gradient,
-                                  {-bound, bound}));
-  }
-  for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
-    const auto gradient = flows_[rule->output].gradient;
-    if (!gradient) continue;
-    node_ = rule->node;
-    pass_ = flows_[rule->inputs[0]].is_parameter ? Pass::backward_weights : Pass::backward_data;
-    if (rule->inputs.size() > 1) pass_ = Pass::backward;
-    const TensorIds given = rule->apply(*gradient);
-    for (size_t i = 0; i < given.size(); ++i) accumulate(rule->inputs[i], given[i]);
-  }
-  for (const Source& source : program_.sources) {
-    if (const auto gradient = flows_[source.tensor].gradient)
-      program_.results.push_back({source.name + ".grad", *gradient});
+  // The batch stays where it is as long as no size up to it changes.
+  const std::optional<size_t> axis = inputs.empty() || op.moves_axes ? std::nullopt : batch_axis(0);
+  if (axis && *axis < std::min(output.size(), type(inputs[0]).rank()) &&
+      std::equal(output.begin(), output.begin() + static_cast<ptrdiff_t>(*axis) + 1,
+                 shape(inputs[0]).begin())) {
+    batch_axes_[node_] = axis;
   }
 }
 
 Program Lowering::run() && {
   for (node_ = 0; node_ < model_.nodes.size(); ++node_) {
     const Node& node = model_.nodes[node_];
-    located({model_.file, node.line, node.name}, [&] { lower_node(node); });
+    located({model_.file, node.line, node.name},
+            [&] { node.op == nullptr ? lower_input(node) : lower_node(node); });
   }
   for (const Output& output : model_.outputs) {
     program_.results.push_back({output.name, program_.node_outputs[output.edge.node][output.edge.output]});
@@ -206,15 +214,16 @@ Program Lowering::run() && {
   return std::move(program_);
 }
 
-Program lower(const Model& model, Layout layout, Gradients gradients) {
-  return Lowering(model, layout, gradients).run();
+Program lower(const Model& model, Strategy strategy, Gradients gradients) {
+  return Lowering(model, strategy, gradients).run();
 }
 
-std::vector<Program> lower_each_layout(const Model& model, Gradients gradients) {
+std::vector<Program> lower_each_way(const Model& model, Gradients gradients) {
   std::vector<Program> programs;
   for (const Layout layout :
        model.layout ? std::vector{*model.layout} : std::vector{Layout::nchw, Layout::nhwc}) {
-    programs.push_back(lower(model, layout, gradients));
+    if (programs.emplace_back(lower(model, {layout}, gradients)).can_fuse)
+      programs.push_back(lower(model, {layout, false}, gradients));
   }
   return programs;
 }

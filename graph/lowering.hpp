@@ -11,58 +11,84 @@
 
 namespace opcost {
 
+/// Gradients, of which some may be absent: of an output that nobody reads, or an input that needs none.
+using MaybeIds = std::vector<std::optional<TensorId>>;
+
 /// What an operator writes itself down with. It emits its forward steps and records how each gradient is
 /// made; the recorded rules then run in reverse to give the backward pass.
 class Lowering {
  public:
-  Lowering(const Model& model, Layout layout, Gradients gradients);
+  Lowering(const Model& model, Strategy strategy, Gradients gradients);
   Program run() &&;
 
   [[nodiscard]] bool training() const { return model_.mode == Mode::train; }
-  [[nodiscard]] Layout layout() const { return program_.layout; }
-  /// How the model stores activations and weights.
-  [[nodiscard]] DType dtype() const;
-  /// `attributes`, with what the model's precision allows a convolution or matrix product.
-  [[nodiscard]] Attributes with_precision(Attributes attributes) const;
+  [[nodiscard]] Layout layout() const { return program_.strategy.layout; }
+  /// For an operator that has both a fused and a plain form: which one it is to take.
+  bool fuses();
+  /// The type of a tensor that the model is given: channels last, if that is its layout, from four axes up.
+  [[nodiscard]] TensorType given_type(const Shape& shape) const;
+  /// `attributes`, with what the model's precision allows a product over `x`.
+  [[nodiscard]] Attributes with_precision(TensorId x, Attributes attributes = {}) const;
+  /// Where the size named `batch` stands in one of the current node's inputs, if that is known.
+  [[nodiscard]] std::optional<size_t> batch_axis(size_t input) const;
+
   [[nodiscard]] TensorType type(TensorId tensor) const { return program_.tensors[tensor].type; }
+  [[nodiscard]] Shape shape(TensorId tensor) const { return program_.tensors[tensor].type.shape; }
+  /// Its type without gaps, which is also that of its gradient.
+  [[nodiscard]] TensorType dense(TensorId tensor) const { return type(tensor).dense(); }
 
   TensorId tensor(TensorType type);
-  /// The same memory seen as another type. Gradients do not pass through; see reshape() for one they do.
-  TensorId view(TensorId base, TensorType type);
+  /// The same memory, from an element offset on, seen as another type. Gradients do not pass through.
+  TensorId view(TensorId base, TensorType type, int64_t offset = 0);
   /// The current node's learned tensor of this name, such as "weight".
   TensorId parameter(const std::string& name, const TensorType& type, Range range);
+  /// Makes a tensor, which may be a view, one of the current node's parameters.
+  void adopt_parameter(const std::string& name, TensorId tensor, Range range);
   /// A tensor of the current node that is given but not learned.
   TensorId source(const std::string& name, const TensorType& type, Source::Use use, Range range);
+  /// Keeps the random values of an integer input below `count`.
+  void limit_indices(TensorId indices, int64_t count);
   void result(const std::string& name, TensorId tensor);
 
-  /// One step of several primitives. Whatever one of them hands to another stays inside the step.
-  void emit(const std::vector<Primitive>& primitives);
+  /// One step of several primitives. What one hands to another stays inside the step, unless it is `kept`.
+  void emit(const std::vector<Primitive>& primitives, const TensorIds& kept = {});
   /// One step of one primitive. Returns its output.
   TensorId emit(std::string_view primitive, TensorIds inputs, TensorType output, Attributes attributes = {});
+  /// The same with several outputs.
+  TensorIds emit_all(std::string_view primitive, TensorIds inputs, const std::vector<TensorType>& outputs,
+                     Attributes attributes = {});
 
   [[nodiscard]] bool needs_gradient(TensorId tensor) const { return flows_[tensor].needed; }
+  [[nodiscard]] bool any_needs_gradient(const TensorIds& tensors) const;
   /// Records how `input`'s gradient follows from `output`'s.
   void differentiate(TensorId output, TensorId input, std::function<TensorId(TensorId)> rule);
-  /// The same for a rule that gives the gradients of several inputs at once.
-  void differentiate(TensorId output, const TensorIds& inputs, std::function<TensorIds(TensorId)> rule);
+  /// The same for several at once. The rule runs if any of the outputs has a gradient.
+  void differentiate(const TensorIds& outputs, const TensorIds& inputs,
+                     std::function<MaybeIds(const MaybeIds&)> rule);
+  /// Within such a rule: the pass that its next steps belong to.
+  void enter_pass(Pass pass) { pass_ = pass; }
 
  private:
   struct Flow {
     bool needed = false;
     bool is_parameter = false;
     std::optional<TensorId> gradient;
+    bool starts_given = false;  ///< Its gradient is added to one that is already there.
   };
   struct Rule {
     size_t node;
-    TensorId output;
+    TensorIds outputs;
     TensorIds inputs;
-    std::function<TensorIds(TensorId)> apply;
+    std::function<MaybeIds(const MaybeIds&)> apply;
   };
 
-  TensorId add_source(std::string name, TensorType type, Source::Use use, Range range);
+  TensorId add_source(std::string name, TensorId tensor, Source::Use use, Range range);
+  void add_parameter(size_t owner, const std::string& name, TensorId tensor, Range range);
+  void lower_input(const Node& node);
   void lower_node(const Node& node);
   void run_backward();
   void accumulate(TensorId tensor, TensorId gradient);
+  TensorId add_to_given(TensorId given, TensorId gradient);
 
   const Model& model_;
   Gradients gradients_;
@@ -71,6 +97,8 @@ class Lowering {
   Pass pass_ = Pass::forward;
   std::vector<Flow> flows_;
   std::vector<Rule> rules_;
+  std::vector<std::optional<size_t>> batch_axes_;  ///< Of each node's first output.
+  std::vector<Primitive> last_emitted_;
   std::unordered_map<std::string, TensorId> parameters_;
   std::unordered_map<std::string, size_t> problem_numbers_;
 };

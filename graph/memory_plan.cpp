@@ -68,16 +68,20 @@ MemoryPlan plan_memory(const Program& program) {
   for (const Result& result : program.results) last_use[storage(result.tensor)] = kKept;
 
   Heap heap;
+  std::set<TensorId> placed;
   std::vector<int64_t> offsets(program.tensors.size());
   for (const Source& source : program.sources) {
-    offsets[source.tensor] = heap.take(bytes(source.tensor));
-    last_use[source.tensor] = kKept;
+    // Several sources may be views of one block.
+    const TensorId owner = storage(source.tensor);
+    if (placed.insert(owner).second) offsets[owner] = heap.take(bytes(owner));
+    last_use[owner] = kKept;
   }
   for (size_t index = 0; index < program.steps.size(); ++index) {
     const Step& step = program.steps[index];
     const Problem& problem = program.problems[step.problem].problem;
     for (const TensorId output : problem.with_role(Role::output)) {
-      offsets[step.arguments[output]] = heap.take(bytes(step.arguments[output]));
+      const TensorId tensor = step.arguments[output];
+      if (storage(tensor) == tensor) offsets[tensor] = heap.take(bytes(tensor));
     }
     for (size_t i = 0; i < step.arguments.size(); ++i) {
       const TensorId owner = storage(step.arguments[i]);
@@ -86,7 +90,8 @@ MemoryPlan plan_memory(const Program& program) {
       last_use[owner] = kKept;  // A step may name one storage twice.
     }
   }
-  for (TensorId tensor = 0; tensor < offsets.size(); ++tensor) offsets[tensor] = offsets[storage(tensor)];
+  for (TensorId tensor = 0; tensor < offsets.size(); ++tensor)
+    offsets[tensor] = offsets[storage(tensor)] + program.tensors[tensor].offset_bytes;
   return {std::move(offsets), heap.end()};
 }
 

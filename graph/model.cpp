@@ -53,8 +53,8 @@ void add_unread_outputs(Model& model) {
     for (const Edge& input : node.inputs) read[input.node] = true;
   }
   for (size_t node = 0; node < read.size(); ++node) {
-    if (!read[node] && model.nodes[node].op != nullptr)
-      model.outputs.push_back({model.nodes[node].name, {node}});
+    if (read[node] || model.nodes[node].op == nullptr) continue;
+    std::ranges::copy(model.nodes[node].main_outputs(node), std::back_inserter(model.outputs));
   }
 }
 
@@ -63,6 +63,23 @@ void add_unread_outputs(Model& model) {
 const Value& Node::attribute(std::string_view attribute_name) const {
   return attributes.at(std::ranges::find(op->attributes, attribute_name, &AttributeSpec::name) -
                        op->attributes.begin());
+}
+
+bool Node::has(std::string_view attribute_name) const {
+  const Value& value = attribute(attribute_name);
+  return value.children || !value.text.empty();
+}
+
+size_t Node::output_count() const {
+  return op->outputs.empty() ? attribute("sizes").items().size() : op->outputs.size();
+}
+
+std::vector<Output> Node::main_outputs(size_t index) const {
+  if (!op->outputs.empty()) return {{name, {index}}};
+  std::vector<Output> all;
+  for (size_t output = 0; output < output_count(); ++output)
+    all.push_back({fmt::format("{}.{}", name, output), {index, output}});
+  return all;
 }
 
 void order_nodes(Model& model) {

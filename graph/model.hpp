@@ -31,6 +31,11 @@ struct Edge {
   size_t output = 0;
 };
 
+struct Output {
+  std::string name;
+  Edge edge;
+};
+
 struct Node {
   std::string name;
   int line = 0;
@@ -40,15 +45,18 @@ struct Node {
   bool trainable = true;
   std::optional<size_t> weight_owner;  ///< The node whose weight this one shares.
 
-  Shape shape;                 ///< Of an input.
-  std::optional<DType> dtype;  ///< Of an input, where it is not the model's.
+  // For an input.
+  Shape shape;
+  std::optional<DType> dtype;        ///< Where it is not the model's.
+  std::optional<size_t> batch_axis;  ///< Where the size named `batch` stands.
+  bool requires_grad = false;
 
+  [[nodiscard]] size_t output_count() const;
+  /// Those that count as the model's when nobody reads the node.
+  [[nodiscard]] std::vector<Output> main_outputs(size_t index) const;
   [[nodiscard]] const Value& attribute(std::string_view attribute_name) const;
-};
-
-struct Output {
-  std::string name;
-  Edge edge;
+  /// False for an attribute that was left to the operator.
+  [[nodiscard]] bool has(std::string_view attribute_name) const;
 };
 
 struct Model {

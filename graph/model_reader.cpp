@@ -130,10 +130,15 @@ class Reader {
       Node node{.name = input.key, .line = input.line};
       Value shape = input;
       if (input.is_map()) {
-        const Fields fields(input, {"shape", "dtype"});
+        const Fields fields(input, {"shape", "dtype", "requires_grad"});
         shape = fields.at("shape");
         node.dtype = fields.choice<DType>("dtype");
+        if (node.dtype == DType::opaque) fields.at("dtype").expected("a number type");
+        node.requires_grad = fields.find("requires_grad") != nullptr && fields.at("requires_grad").boolean();
       }
+      const std::vector<Value> sizes = shape.one_or_many();
+      if (const auto batch = std::ranges::find(sizes, "batch", &Value::text); batch != sizes.end())
+        node.batch_axis = batch - sizes.begin();
       const auto given = overrides_.inputs.find(input.key);
       node.shape = given == overrides_.inputs.end() ? dims_.numbers(shape).shape() : given->second;
       wiring_.define(scope, Value::scalar(input.key, "name", input.line), {wiring_.to_edge({add(node, {})})});
@@ -182,7 +187,8 @@ class Reader {
       wires.clear();
       for (const Value& input : inputs->one_or_many()) wires.push_back(wiring_.to_name(context.scope, input));
     } else {
-      wires.resize(std::min(wires.size(), op == nullptr ? block->inputs.size() : 1));
+      wires.resize(std::min(wires.size(),
+                            op == nullptr ? block->inputs.size() : std::min<size_t>(1, op->most_inputs)));
     }
     const Value* repeat = fields.find("repeat");
     const int64_t copies = repeat == nullptr ? 1 : context.sizes.numbers(*repeat).integer(0, kMaxNodes);
@@ -205,10 +211,10 @@ class Reader {
     node.line = where.line;
     Pending pending{inputs, {}};
     if (const Value* owner = fields.find("weight")) pending.weight = wiring_.to_name(context.scope, *owner);
+    const size_t count = node.output_count();
     const size_t index = add(std::move(node), std::move(pending));
     Wires outputs;
-    for (size_t output = 0; output < op.outputs.size(); ++output)
-      outputs.push_back(wiring_.to_edge({index, output}));
+    for (size_t output = 0; output < count; ++output) outputs.push_back(wiring_.to_edge({index, output}));
     return outputs;
   }
 

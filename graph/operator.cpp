@@ -11,8 +11,10 @@ AttributeSpec flag(std::string name, bool fallback) {
 const std::vector<Operator>& operators() {
   static const std::vector<Operator> all = [] {
     std::vector<Operator> table;
-    for (const auto& family : {convolution_operators(), matrix_operators(), pool_operators(),
-                               norm_operators(), pointwise_operators(), shape_operators()}) {
+    for (const auto& family :
+         {convolution_operators(), matrix_operators(), pool_operators(), norm_operators(),
+          pointwise_operators(), reduction_operators(), shape_operators(), resample_operators(),
+          attention_operators(), recurrent_operators()}) {
       table.insert(table.end(), family.begin(), family.end());
     }
     return table;
@@ -35,8 +37,11 @@ Names node_keys(const Operator& op, Names others) {
 
 Node read_node(const Operator& op, const Fields& fields, const Sizes& sizes, size_t input_count) {
   if (input_count < op.least_inputs || input_count > op.most_inputs) {
-    reject("{} takes {}{} input{}, but has {}", op.name, op.least_inputs == op.most_inputs ? "" : "at least ",
-           op.least_inputs, op.least_inputs == 1 ? "" : "s", input_count);
+    const bool too_few = input_count < op.least_inputs;
+    const size_t bound = too_few ? op.least_inputs : op.most_inputs;
+    const std::string_view hedge = too_few ? "at least " : "at most ";
+    reject("{} takes {}{} input{}, but has {}", op.name, op.least_inputs == op.most_inputs ? "" : hedge,
+           bound, bound == 1 ? "" : "s", input_count);
   }
   Node node{.op = &op};
   for (const AttributeSpec& spec : op.attributes) {

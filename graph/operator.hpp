@@ -28,7 +28,10 @@ struct Operator {
   bool has_weight = false;
   size_t least_inputs = 1;
   size_t most_inputs = 1;
-  Names outputs = {"output"};
+  Names outputs = {"output"};         ///< Empty if it has one for each of its `sizes`.
+  std::optional<size_t> index_input;  ///< The input that holds integers.
+  bool any_dtype = false;             ///< It only moves or converts elements, so integers will do.
+  bool moves_axes = false;            ///< An axis of its input may be another of its output.
 };
 
 const std::vector<Operator>& operators();
@@ -40,11 +43,15 @@ Names node_keys(const Operator& op, Names others);
 Node read_node(const Operator& op, const Fields& fields, const Sizes& sizes, size_t input_count);
 
 // The families, each in its file under ops/.
+std::vector<Operator> attention_operators();
 std::vector<Operator> convolution_operators();
 std::vector<Operator> matrix_operators();
 std::vector<Operator> norm_operators();
 std::vector<Operator> pointwise_operators();
 std::vector<Operator> pool_operators();
+std::vector<Operator> recurrent_operators();
+std::vector<Operator> reduction_operators();
+std::vector<Operator> resample_operators();
 std::vector<Operator> shape_operators();
 
 }  // namespace opcost

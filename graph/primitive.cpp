@@ -1,77 +1,79 @@
 #include "graph/primitive.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "graph/error.hpp"
-#include "graph/random.cuh"
 
 namespace opcost {
 namespace {
 
-constexpr Range kAny{-1, 1};
-constexpr Range kWide{-8, 8};
-constexpr Range kOffCentre{-1, 2};
-constexpr Range kPositive{0.5, 1.5};
-constexpr Range kPosition{0, 4};
-constexpr Range kSeed{0, 1 << 20};
+std::vector<PrimitiveInfo> make_table() {
+  constexpr Range kAny{-1, 1};
+  constexpr Range kOffCentre{-1, 2};
+  constexpr Range kPositive{0.5, 1.5};
+  constexpr Range kScores{-2, 2};
+  // Problem::range_of() gives the ranges that depend on sizes.
+  constexpr Range kSized{0, 0};
 
-using O = const Operands&;
+  std::vector<PrimitiveInfo> table = pointwise_functions();
+  const auto add = [&](const std::string& op, const std::string& suffix, Kind kind,
+                       std::vector<Range> inputs) {
+    const Pass gradient = suffix == "_wgrad" ? Pass::backward_weights : Pass::backward_data;
+    table.push_back(
+        {op + suffix, kind, op, suffix.ends_with("grad") ? gradient : Pass::forward, std::move(inputs)});
+    return &table.back();
+  };
+  add("conv", "", Kind::conv, {kAny});
+  add("conv", "_dgrad", Kind::conv_dgrad, {kAny});
+  add("conv", "_wgrad", Kind::conv_wgrad, {kAny});
+  add("matmul", "", Kind::matmul, {kAny});
+  for (const char* suffix : {"", "_grad"}) add("attention", suffix, Kind::attention, {kScores, kAny});
+  for (const char* cell : {"rnn_relu", "rnn_tanh", "lstm", "gru"}) {
+    for (const char* suffix : {"", "_dgrad", "_wgrad"}) add(cell, suffix, Kind::recurrent, {kSized});
+  }
+  add("embedding", "", Kind::lookup, {kAny, kSized});
+  add("embedding", "_wgrad", Kind::scatter, {kAny, kSized});
+  add("one_hot", "", Kind::composite, {kSized});
 
-double dropout(O o) {
-  const bool kept = uniform(static_cast<uint64_t>(o.b), o.offset) >= static_cast<float>(o.value);
-  return kept ? o.a / (1 - o.value) : 0;
-}
+  add("max_pool", "", Kind::max_pool, {kAny});
+  add("max_pool", "_grad", Kind::max_pool_grad, {kAny, {0, 4}});
+  add("avg_pool", "", Kind::avg_pool, {kAny});
+  add("avg_pool", "_grad", Kind::avg_pool_grad, {kAny});
+  for (const char* op : {"slice", "pad", "pad_reflect", "pad_replicate", "flip", "resize_nearest",
+                         "resize_linear", "adaptive_avg_pool", "channel_window"}) {
+    for (const char* suffix : {"", "_grad"}) add(op, suffix, Kind::resample, {kAny});
+  }
+  add("concat", "", Kind::concat, {kAny});
 
-PrimitiveInfo function(std::string_view name, std::vector<Range> inputs, double (*reference)(O),
-                       std::string_view cuda) {
-  constexpr std::string_view kSuffix = "_grad";
-  const bool gradient = name.ends_with(kSuffix);
-  const std::string_view op = gradient ? name.substr(0, name.size() - kSuffix.size()) : name;
-  return {
-      name, Kind::pointwise, op, gradient ? Pass::backward_data : Pass::forward, std::move(inputs), reference,
-      cuda};
+  add("sum", "", Kind::sum, {kAny});
+  add("mean", "", Kind::mean, {kOffCentre});
+  add("max", "", Kind::max, {kAny});
+  add("first", "", Kind::first, {kAny});
+  add("min", "", Kind::composite, {kAny});
+  for (const char* op : {"max", "min"}) add(op, "_grad", Kind::composite, {kAny});
+  add("statistics", "", Kind::composite, {kAny});
+
+  for (const char* suffix : {"", "_infer"})
+    add("batch_norm", suffix, Kind::composite, {kOffCentre, kPositive, kAny, kAny, kPositive});
+  add("batch_norm", "_grad", Kind::composite, {kOffCentre, kOffCentre, kPositive, kAny, kPositive})->pass =
+      Pass::backward;
+  for (const char* op : {"layer_norm", "group_norm", "rms_norm"}) {
+    add(op, "", Kind::composite, {kOffCentre, kPositive, kAny});
+    for (const char* suffix : {"_dgrad", "_wgrad"})
+      add(op, suffix, Kind::composite, {kAny, kOffCentre, kPositive});
+  }
+  for (const char* op : {"softmax", "log_softmax"}) add(op, "", Kind::composite, {kScores});
+  add("softmax", "_grad", Kind::composite, {kAny, {0, 0.25}});
+  add("log_softmax", "_grad", Kind::composite, {kAny, {-8, -2}});
+  add("cross_entropy", "", Kind::composite, {kScores, kSized});
+  add("cross_entropy", "_grad", Kind::composite, {kScores, kSized, {2, 4}, kAny, kPositive});
+  add("mean_loss", "", Kind::composite, {{0, 1}, {0, 4}});
+  add("rotary_embedding", "", Kind::composite, {kAny});
+  return table;
 }
 
 const std::vector<PrimitiveInfo>& table() {
-  // clang-format off
-  static const std::vector<PrimitiveInfo> primitives = {
-      {"conv", Kind::conv, "conv", Pass::forward, {kAny, kAny}},
-      {"conv_dgrad", Kind::conv_dgrad, "conv", Pass::backward_data, {kAny, kAny}},
-      {"conv_wgrad", Kind::conv_wgrad, "conv", Pass::backward_weights, {kAny, kAny}},
-      {"matmul", Kind::matmul, "matmul", Pass::forward, {kAny, kAny}},
-      {"max_pool", Kind::max_pool, "max_pool", Pass::forward, {kAny}},
-      {"max_pool_grad", Kind::max_pool_grad, "max_pool", Pass::backward_data, {kAny, kPosition}},
-      {"avg_pool", Kind::avg_pool, "avg_pool", Pass::forward, {kAny}},
-      {"avg_pool_grad", Kind::avg_pool_grad, "avg_pool", Pass::backward_data, {kAny}},
-      {"batch_norm", Kind::norm, "batch_norm", Pass::forward, {kOffCentre, kPositive, kAny, kAny, kPositive}},
-      {"batch_norm_infer", Kind::norm_infer, "batch_norm", Pass::forward, {kOffCentre, kPositive, kAny, kAny, kPositive}},
-      {"batch_norm_grad", Kind::norm_grad, "batch_norm", Pass::backward, {kOffCentre, kOffCentre, kPositive, kAny, kPositive}},
-      {"softmax", Kind::softmax, "softmax", Pass::forward, {{-2, 2}}},
-      {"softmax_grad", Kind::softmax_grad, "softmax", Pass::backward_data, {kAny, {0, 0.25}}},
-      {"sum", Kind::sum, "sum", Pass::forward, {kAny}},
-      {"mean", Kind::mean, "mean", Pass::forward, {kOffCentre}},
-      {"max", Kind::max, "max", Pass::forward, {kAny}},
-      {"first", Kind::first, "first", Pass::forward, {kAny}},
-
-      function("copy", {kAny}, [](O o) { return o.a; }, "a"),
-      function("add", {kAny, kAny}, [](O o) { return o.a + o.b; }, "a + b"),
-      function("sub", {kAny, kAny}, [](O o) { return o.a - o.b; }, "a - b"),
-      function("mul", {kAny, kAny}, [](O o) { return o.a * o.b; }, "a * b"),
-      function("mul_add", {kAny, kAny, kAny}, [](O o) { return o.a * o.b + o.c; }, "fmaf(a, b, c)"),
-      function("scale", {kAny}, [](O o) { return o.a * o.value; }, "a * value"),
-      function("blend", {kAny, kAny}, [](O o) { return std::lerp(o.a, o.b, o.value); }, "a + value * (b - a)"),
-      function("reciprocal", {kPositive}, [](O o) { return 1 / o.a; }, "1 / a"),
-      function("rsqrt", {kPositive}, [](O o) { return 1 / std::sqrt(o.a + o.value); }, "1 / sqrtf(a + value)"),
-      function("exp", {kAny}, [](O o) { return std::exp(o.a); }, "expf(a)"),
-      function("relu", {kAny}, [](O o) { return std::max(o.a, 0.0); }, "a < 0 ? 0 : a"),
-      function("relu6", {kWide}, [](O o) { return std::clamp(o.a, 0.0, 6.0); }, "a < 0 ? 0 : a > 6 ? 6 : a"),
-      // These take the gradient and the forward output, so the forward input need not be kept.
-      function("relu_grad", {kAny, kAny}, [](O o) { return o.b > 0 ? o.a : 0; }, "b > 0 ? a : 0"),
-      function("relu6_grad", {kAny, kWide}, [](O o) { return o.b > 0 && o.b < 6 ? o.a : 0; }, "b > 0 && b < 6 ? a : 0"),
-      function("dropout", {kAny, kSeed}, dropout, "opcost::uniform(b, offset) >= value ? a * (1 / (1 - value)) : 0"),
-  };
-  // clang-format on
+  static const std::vector<PrimitiveInfo> primitives = make_table();
   return primitives;
 }
 
@@ -95,6 +97,7 @@ Shape Primitive::integers(std::string_view name, const Shape& fallback) const {
 
 bool is_conv(Kind kind) { return kind >= Kind::conv && kind <= Kind::conv_wgrad; }
 bool is_pool(Kind kind) { return kind >= Kind::max_pool && kind <= Kind::avg_pool_grad; }
+bool is_gather(Kind kind) { return kind >= Kind::max_pool && kind <= Kind::lookup; }
 bool is_reduction(Kind kind) { return kind >= Kind::sum && kind <= Kind::max; }
 
 }  // namespace opcost

@@ -17,26 +17,31 @@ enum class Pass { forward, backward_data, backward_weights, backward };
 template <>
 inline const Names kNames<Pass> = {"forward", "backward_data", "backward_weights", "backward"};
 
-/// The kinds of work that operators lower to. Within a primitive all tensors have the same rank.
+/// The kinds of work that operators lower to. Brackets mark what may be left out.
 enum class Kind {
-  conv,           ///< x, w -> y
-  conv_dgrad,     ///< dy, w -> dx
-  conv_wgrad,     ///< dy, x -> dw
-  matmul,         ///< a, b -> c
+  conv,        ///< x, w -> y
+  conv_dgrad,  ///< dy, w -> dx
+  conv_wgrad,  ///< dy, x -> dw
+  matmul,      ///< a, b -> c, perhaps with a batch axis in front
+  attention,   ///< Forward or backward; see Attention.
+  recurrent,   ///< Any pass; see Recurrence.
+  scatter,     ///< dy, row numbers -> the sum of dy's rows for each number
+
+  // These read their inputs at positions that they work out from the output's.
   max_pool,       ///< x -> y [, position of the maximum in its window]
   max_pool_grad,  ///< dy, position -> dx
   avg_pool,       ///< x -> y
   avg_pool_grad,  ///< dy -> dx
-  norm,           ///< x, scale, bias, running mean, running variance -> y, mean, 1/deviation, both updated
-  norm_infer,     ///< x, scale, bias, mean, variance -> y
-  norm_grad,      ///< dy, x, scale, mean, 1/deviation -> dx, dscale, dbias
-  softmax,        ///< x -> y
-  softmax_grad,   ///< dy, y -> dx
-  sum,            ///< Reductions are over the axes where the output has size 1.
+  resample,       ///< A linear map along each axis, or its transpose; see AxisMap.
+  concat,
+  lookup,  ///< table, row numbers -> those rows
+
+  sum,  ///< Reductions are over the axes where the output has size 1.
   mean,
   max,
   first,  ///< The element at position 0 of those axes.
   pointwise,
+  composite,  ///< Made of the kinds above; decompose.cpp has each one's inputs, outputs and parts.
 };
 
 /// What a pointwise function sees: up to three inputs, its `value` attribute and the output's offset.
@@ -49,15 +54,17 @@ struct Operands {
 };
 
 struct PrimitiveInfo {
-  std::string_view name;
+  std::string name;
   Kind kind;
-  std::string_view op;  ///< With `pass`, what the database files it under.
+  std::string op;  ///< With `pass`, what the database files it under.
   Pass pass;
-  std::vector<Range> inputs;  ///< For each input, test values that are valid and reach every branch.
+  /// For each input, test values that are valid and reach every branch. Further inputs take the last.
+  std::vector<Range> inputs;
   double (*reference)(const Operands&) = nullptr;  ///< Pointwise only.
   std::string_view cuda;                           ///< The same as a CUDA expression over floats.
 };
 
+std::vector<PrimitiveInfo> pointwise_functions();
 const PrimitiveInfo& primitive_named(std::string_view name);
 
 using Attributes = std::map<std::string, std::vector<double>, std::less<>>;
@@ -69,6 +76,7 @@ struct Primitive {
   Attributes attributes;
 
   [[nodiscard]] Kind kind() const { return info->kind; }
+  [[nodiscard]] bool is(std::string_view name) const { return info->name == name; }
   [[nodiscard]] double number(std::string_view name, double fallback = 0) const;
   /// The attribute's values, or `fallback` where it is left out.
   [[nodiscard]] Shape integers(std::string_view name, const Shape& fallback) const;
@@ -76,6 +84,7 @@ struct Primitive {
 
 bool is_conv(Kind kind);
 bool is_pool(Kind kind);
+bool is_gather(Kind kind);
 bool is_reduction(Kind kind);
 
 }  // namespace opcost

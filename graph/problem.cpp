@@ -1,7 +1,10 @@
 #include "graph/problem.hpp"
 
 #include <algorithm>
+#include <cmath>
 
+#include "graph/attention.hpp"
+#include "graph/recurrence.hpp"
 #include "graph/window.hpp"
 
 namespace opcost {
@@ -14,6 +17,7 @@ struct Work {
 };
 
 Work work_of(const Problem& problem, const Primitive& primitive) {
+  if (primitive.kind() == Kind::pointwise) return {};
   const TensorType& input = problem.input(primitive);
   const TensorType& output = problem.output(primitive);
   const auto outputs = static_cast<double>(output.elements());
@@ -27,9 +31,26 @@ Work work_of(const Problem& problem, const Primitive& primitive) {
   }
   if (primitive.kind() == Kind::matmul)
     return {input.shape.back(), outputs * static_cast<double>(input.shape.back())};
+  if (primitive.kind() == Kind::attention) {
+    const Attention attention(problem, primitive);
+    return {std::max(attention.queries, attention.keys) * input.shape.back(), attention.multiply_adds};
+  }
+  if (primitive.kind() == Kind::recurrent) {
+    const Recurrence recurrence(problem, primitive);
+    return {recurrence.hidden * recurrence.steps, recurrence.multiply_adds()};
+  }
+  if (primitive.kind() == Kind::scatter) return {input.shape[0]};
   if (is_pool(primitive.kind())) return {element_count(window_of(problem, primitive).kernel)};
   if (is_reduction(primitive.kind())) return {input.elements() / output.elements()};
   return {};
+}
+
+/// How many rows or classes the integers that a primitive reads choose from.
+int64_t choices_of(const Problem& problem, const Primitive& primitive) {
+  if (primitive.kind() == Kind::lookup) return problem.input(primitive).shape[0];
+  if (primitive.kind() == Kind::scatter) return problem.output(primitive).shape[0];
+  const TensorType& scores = primitive.is("one_hot") ? problem.output(primitive) : problem.input(primitive);
+  return scores.shape.at(static_cast<size_t>(primitive.number("axis")));
 }
 
 }  // namespace
@@ -46,6 +67,16 @@ TensorIds Problem::with_role(Role role) const {
     if (roles[tensor] == role) found.push_back(tensor);
   }
   return found;
+}
+
+const Primitive& Problem::lead() const {
+  const auto found = std::ranges::find_if(
+      primitives, [](const Primitive& primitive) { return primitive.kind() != Kind::pointwise; });
+  return found == primitives.end() ? primitives.front() : *found;
+}
+
+std::optional<TensorId> Problem::accumulator() const {
+  return primitives.back().is("add_into") ? std::optional(primitives.back().inputs[1]) : std::nullopt;
 }
 
 const Primitive* Problem::producer(TensorId tensor) const {
@@ -72,7 +103,8 @@ double Problem::flops() const {
 int64_t Problem::bytes() const {
   int64_t total = 0;
   for (TensorId tensor = 0; tensor < tensors.size(); ++tensor) {
-    if (roles[tensor] != Role::internal) total += tensors[tensor].bytes();
+    if (roles[tensor] != Role::internal && tensors[tensor].dtype != DType::opaque)
+      total += tensors[tensor].bytes();
   }
   return total;
 }
@@ -90,12 +122,26 @@ bool Problem::allows_tf32() const {
                              [](const Primitive& primitive) { return primitive.number("tf32") != 0; });
 }
 
-std::string Problem::dtype_name() const { return allows_tf32() ? "tf32" : name_of(tensors.at(0).dtype); }
+bool Problem::is_tied() const { return std::ranges::count(tensors, DType::opaque, &TensorType::dtype) > 0; }
+
+std::string Problem::dtype_name() const {
+  const auto floating = std::ranges::find_if(tensors, is_floating, &TensorType::dtype);
+  return allows_tf32() ? "tf32" : name_of((floating == tensors.end() ? tensors.at(0) : *floating).dtype);
+}
 
 Range Problem::range_of(TensorId input) const {
   for (const Primitive& primitive : primitives) {
-    const auto found = std::ranges::find(primitive.inputs, input);
-    if (found != primitive.inputs.end()) return primitive.info->inputs.at(found - primitive.inputs.begin());
+    const size_t index = std::ranges::find(primitive.inputs, input) - primitive.inputs.begin();
+    if (index == primitive.inputs.size()) continue;
+    if (primitive.kind() == Kind::recurrent) return Recurrence(*this, primitive).range_of(*this, input);
+    if (primitive.kind() == Kind::attention) {
+      const Attention attention(*this, primitive);
+      const double uniform = std::log(static_cast<double>(attention.keys));
+      if (input == attention.log_sums) return {uniform, uniform + 1};
+    }
+    const std::vector<Range>& ranges = primitive.info->inputs;
+    const Range range = ranges.at(std::min(index, ranges.size() - 1));
+    return range.low < range.high ? range : Range{0, static_cast<double>(choices_of(*this, primitive))};
   }
   return {};
 }

@@ -20,19 +20,25 @@ struct Problem {
 
   TensorId add(TensorType type, Role role);
   [[nodiscard]] TensorIds with_role(Role role) const;
+  /// The primitive that it is known by: the first that is not pointwise, if there is one.
+  [[nodiscard]] const Primitive& lead() const;
+  /// The input whose place its last output takes, if it adds into one.
+  [[nodiscard]] std::optional<TensorId> accumulator() const;
   /// Null for an input.
   [[nodiscard]] const Primitive* producer(TensorId tensor) const;
   [[nodiscard]] const TensorType& input(const Primitive& primitive, size_t index = 0) const;
   [[nodiscard]] const TensorType& output(const Primitive& primitive, size_t index = 0) const;
 
-  /// Twice the multiply-adds of its convolutions and matrix products.
+  /// Twice the multiply-adds of its convolutions, matrix products, attention and recurrent layers.
   [[nodiscard]] double flops() const;
   /// Every input read once and every output written once.
   [[nodiscard]] int64_t bytes() const;
   /// The most terms that are summed into one element.
   [[nodiscard]] int64_t reduction_length() const;
   [[nodiscard]] bool allows_tf32() const;
-  /// The type that its arithmetic is known by: "tf32", or that of its first input.
+  /// Whether it hands on or takes opaque bytes, and so must use the same algorithm as the other side.
+  [[nodiscard]] bool is_tied() const;
+  /// The type that its arithmetic is known by: "tf32", or that of its first floating-point tensor.
   [[nodiscard]] std::string dtype_name() const;
   /// Test values for an input.
   [[nodiscard]] Range range_of(TensorId input) const;
@@ -46,7 +52,7 @@ Problem parse_key(std::string_view key);
 /// every tensor treats as one. No element moves. Other problems are left as they are.
 void join_axes(Problem& problem);
 
-/// The same work with norms and softmax spelled out as reductions and pointwise functions.
+/// The same work with composite primitives spelled out.
 /// Tensors keep their ids.
 Problem decompose(const Problem& problem);
 

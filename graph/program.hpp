@@ -11,6 +11,7 @@ namespace opcost {
 struct Tensor {
   TensorType type;
   TensorId storage = 0;  ///< The tensor whose memory it is: itself, unless it is a view.
+  int64_t offset_bytes = 0;
 };
 
 /// A tensor that the program is given.
@@ -44,9 +45,16 @@ struct KeyedProblem {
   Problem problem;
 };
 
-/// A model lowered to primitives in one layout: the forward steps, then in training the backward ones.
-struct Program {
+/// The choices that a model is lowered under.
+struct Strategy {
   Layout layout = Layout::nchw;
+  bool fused = true;  ///< Whether operators that have a fused form take it.
+};
+
+/// A model lowered to primitives under one strategy: the forward steps, then in training the backward ones.
+struct Program {
+  Strategy strategy;
+  bool can_fuse = false;  ///< Whether `strategy.fused` made a difference.
   std::vector<Tensor> tensors;
   std::vector<KeyedProblem> problems;  ///< Each distinct one once.
   std::vector<Step> steps;
@@ -67,11 +75,12 @@ struct Program {
 struct Gradients {
   bool inputs = false;
   bool parameters = true;
+  bool accumulate = false;  ///< They are added to gradients that are already there.
 };
 
 /// Infers every shape on the way, and rejects a node whose inputs do not suit it.
-Program lower(const Model& model, Layout layout, Gradients gradients = {});
-/// One program for each layout that the model may take.
-std::vector<Program> lower_each_layout(const Model& model, Gradients gradients = {});
+Program lower(const Model& model, Strategy strategy, Gradients gradients = {});
+/// One program for each strategy that the model may take.
+std::vector<Program> lower_each_way(const Model& model, Gradients gradients = {});
 
 }  // namespace opcost

@@ -17,4 +17,10 @@ inline float uniform_in(float low, float high, unsigned long long seed, unsigned
   return static_cast<float>(low + static_cast<double>(high - low) * uniform(seed, offset));
 }
 
+/// The offset whose value an element takes, where values repeat every third row. See Range.
+inline long long repeated(long long offset, long long row_stride, long long rows) {
+  const long long row = rows == 0 ? 0 : offset / row_stride % rows;
+  return offset - (row - row % 3) * row_stride;
+}
+
 }  // namespace opcost

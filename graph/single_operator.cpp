@@ -1,18 +1,46 @@
 #include "graph/single_operator.hpp"
 
+#include <algorithm>
+
 #include "graph/error.hpp"
 #include "graph/operator.hpp"
 
 namespace opcost {
+namespace {
+
+bool belongs(Pass step, Pass wanted) {
+  if (step == Pass::forward || wanted == Pass::forward) return step == wanted;
+  return step == wanted || step == Pass::backward || wanted == Pass::backward;
+}
+
+/// Takes `mode: train` or `mode: infer` out of the entries. Any other mode is left to an operator that has
+/// one.
+std::optional<Mode> take_mode(std::vector<Value>& entries, const Operator& op) {
+  const bool has_own = std::ranges::count(op.attributes, "mode", &AttributeSpec::name) > 0;
+  const auto found = std::ranges::find_if(entries, [&](const Value& entry) {
+    return fold(entry.key) == "mode" && (!has_own || std::ranges::count(kNames<Mode>, fold(entry.text)) > 0);
+  });
+  if (found == entries.end()) return std::nullopt;
+  const Mode mode = found->choice<Mode>();
+  entries.erase(found);
+  return mode;
+}
+
+std::vector<Value> input_shapes(const Fields& fields, const Operator& op) {
+  const Value* several = fields.find("inputs");
+  if (several != nullptr && fields.find("input") != nullptr) reject("give either 'input' or 'inputs'");
+  if (several != nullptr) return several->items();
+  return op.most_inputs == 0 && fields.find("input") == nullptr ? std::vector<Value>{}
+                                                                : std::vector{fields.at("input")};
+}
+
+}  // namespace
 
 std::vector<Program> SingleOperator::programs() const {
-  std::vector<Program> all = lower_each_layout(
-      model, {.inputs = pass != Pass::backward_weights, .parameters = pass != Pass::backward_data});
-  for (Program& program : all) {
-    std::erase_if(program.steps, [&](const Step& step) {
-      return pass && (step.pass == Pass::forward) != (pass == Pass::forward);
-    });
-  }
+  std::vector<Program> all =
+      lower_each_way(model, {pass != Pass::backward_weights, pass != Pass::backward_data, accumulate});
+  for (Program& program : all)
+    std::erase_if(program.steps, [&](const Step& step) { return pass && !belongs(step.pass, *pass); });
   return all;
 }
 
@@ -21,33 +49,35 @@ SingleOperator read_single_operator(const Value& description, const Overrides& d
   const Value* name = description.find("op");
   if (name == nullptr) reject("'op' is missing");
   const Operator& op = operator_named(*name);
-  const Fields fields(description,
-                      node_keys(op, {"input", "inputs", "dtype", "pass", "layout", "mode", "cache"}));
+  std::vector<Value> entries = description.entries();
+  const std::optional<Mode> mode = take_mode(entries, op);
+  const Fields fields(
+      Value::group(Value::Form::map, std::move(entries)),
+      node_keys(op, {"input", "inputs", "dtype", "pass", "layout", "mode", "cache", "accumulate"}));
 
   if (fields.find("pass") != nullptr) pass = fields.choice<Pass>("pass");
   SingleOperator single{.pass = pass, .cache = fields.choice<Cache>("cache")};
+  single.accumulate = fields.find("accumulate") != nullptr && fields.at("accumulate").boolean();
   Model& model = single.model;
   model.name = op.name;
   model.stated_precision =
       fields.find("dtype") == nullptr ? defaults.precision : fields.choice<Precision>("dtype");
   model.layout = fields.find("layout") == nullptr ? defaults.layout : fields.choice<Layout>("layout");
   const bool forward = single.pass == Pass::forward;
-  model.mode =
-      fields.choice<Mode>("mode").value_or(defaults.mode.value_or(forward ? Mode::infer : Mode::train));
+  model.mode = mode.value_or(defaults.mode.value_or(forward ? Mode::infer : Mode::train));
   if (pass && !forward && model.mode == Mode::infer) reject("mode infer has no {} pass", name_of(*pass));
 
-  const Value* several = fields.find("inputs");
-  if (several != nullptr && fields.find("input") != nullptr) reject("give either 'input' or 'inputs'");
-  const std::vector<Value> shapes = several == nullptr ? std::vector{fields.at("input")} : several->items();
+  const std::vector<Value> shapes = input_shapes(fields, op);
   const Sizes no_names;
   Node node = read_node(op, fields, no_names, shapes.size());
   node.name = op.name;
-  for (const Value& shape : shapes) {
-    node.inputs.push_back({model.nodes.size()});
-    model.nodes.push_back(
-        {.name = fmt::format("input_{}", model.nodes.size()), .shape = no_names.numbers(shape).shape()});
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    node.inputs.push_back({i});
+    model.nodes.push_back({.name = fmt::format("input_{}", i),
+                           .shape = no_names.numbers(shapes[i]).shape(),
+                           .dtype = op.index_input == i ? std::optional(DType::int64) : std::nullopt});
   }
-  model.outputs = {{op.name, {model.nodes.size()}}};
+  model.outputs = node.main_outputs(model.nodes.size());
   model.nodes.push_back(std::move(node));
   return single;
 }

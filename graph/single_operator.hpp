@@ -16,8 +16,9 @@ struct SingleOperator {
   Model model;
   std::optional<Pass> pass;  ///< None for every pass of its mode.
   std::optional<Cache> cache;
+  bool accumulate = false;
 
-  /// Its steps in that pass, once for each layout that it may take.
+  /// Its steps in that pass, once for each strategy that it may take.
   [[nodiscard]] std::vector<Program> programs() const;
 };
 

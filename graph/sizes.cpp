@@ -8,6 +8,8 @@
 namespace opcost {
 namespace {
 
+constexpr size_t kMaxListValues = 1 << 16;
+
 bool is_name_letter(char letter) {
   const auto byte = static_cast<unsigned char>(letter);
   return std::isalnum(byte) != 0 || letter == '_' || byte >= 0x80;
@@ -43,7 +45,7 @@ class Arithmetic {
     while (true) {
       if (take('*')) {
         if (__builtin_mul_overflow(result, factor(depth), &result)) result = INT64_MAX;
-        bounded(result);
+        result = bounded(result);
       } else if (take('/')) {
         const int64_t divisor = factor(depth);
         if (divisor == 0 || result % divisor != 0)
@@ -77,7 +79,7 @@ class Arithmetic {
     return true;
   }
 
-  int64_t bounded(int64_t number) const {
+  [[nodiscard]] int64_t bounded(int64_t number) const {
     if (number > kMaxElements || number < -kMaxElements) fail("is over the limit of 2^40");
     return number;
   }
@@ -115,8 +117,9 @@ Value Sizes::substitute(const Value& value) const {
     for (const Value& item : value.items()) {
       items.push_back(substitute(item));
       // No attribute nests deeper, and the bound keeps parameters from doubling at each level of blocks.
-      for (const Value& inner : items.back().one_or_many()) total += inner.is_list() ? kMaxNesting : 1;
-      if (total >= kMaxNesting) reject_at(value.line, "'{}' has too many values", value.key);
+      for (const Value& inner : items.back().one_or_many()) total += inner.is_list() ? kMaxListValues + 1 : 1;
+      if (total > kMaxListValues)
+        reject_at(value.line, "'{}' has over {} values or is nested too deeply", value.key, kMaxListValues);
     }
     Value list = Value::group(Value::Form::list, std::move(items), value.line);
     list.key = value.key;

@@ -29,7 +29,7 @@ Shape strides_in_order(const Shape& shape, const std::vector<size_t>& order) {
 }  // namespace
 
 int64_t size_of(DType dtype) {
-  constexpr std::array<int64_t, 6> kBytes = {4, 2, 2, 1, 4, 8};
+  constexpr std::array<int64_t, 7> kBytes = {4, 2, 2, 1, 4, 8, 1};
   return kBytes.at(static_cast<size_t>(dtype));
 }
 
@@ -89,6 +89,38 @@ TensorType TensorType::packed(DType dtype, const Shape& shape, Layout layout) {
 TensorType TensorType::resized(const Shape& other) const {
   return strided(dtype, other, strides_in_order(other, axis_order()));
 }
+
+std::optional<TensorType> TensorType::reshaped(const Shape& other) const {
+  // From the innermost axes out, the new ones must use up each evenly spaced run of the old ones exactly.
+  Shape result(other.size());
+  size_t axis = rank();
+  int64_t left = 1;
+  int64_t stride = 0;
+  for (size_t target = other.size(); target-- > 0;) {
+    while (left % other[target] != 0) {
+      if (axis-- == 0) return std::nullopt;
+      if (shape[axis] == 1) continue;
+      if (left == 1) stride = strides[axis];
+      if (strides[axis] != stride * left) return std::nullopt;
+      left *= shape[axis];
+    }
+    result[target] = stride;
+    stride *= other[target];
+    left /= other[target];
+  }
+  return strided(dtype, other, result);
+}
+
+TensorType TensorType::permuted(const std::vector<size_t>& order) const {
+  TensorType result{dtype, {}, {}};
+  for (const size_t axis : order) {
+    result.shape.push_back(shape[axis]);
+    result.strides.push_back(strides[axis]);
+  }
+  return result;
+}
+
+int64_t TensorType::span() const { return 1 + offset(shape) - offset(Shape(rank(), 1)); }
 
 int64_t TensorType::offset(const Shape& point) const {
   return std::inner_product(point.begin(), point.end(), strides.begin(), int64_t{0});

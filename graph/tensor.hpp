@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,11 +13,14 @@ using Shape = std::vector<int64_t>;
 
 constexpr size_t kMaxRank = 8;
 constexpr int64_t kMaxElements = int64_t{1} << 40;
+/// Every tensor starts at a multiple of this many bytes, views too.
+constexpr int64_t kTensorAlignment = 32;
 
-/// How an element is stored.
-enum class DType { fp32, fp16, bf16, uint8, int32, int64 };
+/// How an element is stored. Opaque bytes pass from one step to another in a form that only their algorithm
+/// knows.
+enum class DType { fp32, fp16, bf16, uint8, int32, int64, opaque };
 template <>
-inline const Names kNames<DType> = {"fp32", "fp16", "bf16", "uint8", "int32", "int64"};
+inline const Names kNames<DType> = {"fp32", "fp16", "bf16", "uint8", "int32", "int64", "opaque"};
 
 /// Channels first or last, at any rank.
 enum class Layout { nchw, nhwc };
@@ -53,11 +57,18 @@ struct TensorType {
 
   /// A packed tensor of another shape whose axes lie in the same order.
   [[nodiscard]] TensorType resized(const Shape& other) const;
+  [[nodiscard]] TensorType dense() const { return resized(shape); }
+  /// The same elements in row-major order under another shape, if that needs no copy.
+  [[nodiscard]] std::optional<TensorType> reshaped(const Shape& other) const;
+  [[nodiscard]] TensorType permuted(const std::vector<size_t>& order) const;
   [[nodiscard]] TensorType as(DType other) const { return {other, shape, strides}; }
 
   [[nodiscard]] size_t rank() const { return shape.size(); }
   [[nodiscard]] int64_t elements() const { return element_count(shape); }
   [[nodiscard]] int64_t bytes() const { return elements() * size_of(dtype); }
+  /// The elements from its first to its last, gaps included.
+  [[nodiscard]] int64_t span() const;
+  [[nodiscard]] int64_t span_bytes() const { return span() * size_of(dtype); }
   [[nodiscard]] int64_t offset(const Shape& point) const;
   [[nodiscard]] bool is_packed(Layout layout) const;
   /// Axes from the outermost in memory to the innermost, those of size 1 first.
@@ -70,6 +81,9 @@ struct TensorType {
 struct Range {
   double low = -1;
   double high = 1;
+  /// If set, the stride and size of an axis along which the values repeat after a few rows.
+  int64_t row_stride = 0;
+  int64_t rows = 0;
 };
 
 }  // namespace opcost

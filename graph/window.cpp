@@ -1,5 +1,7 @@
 #include "graph/window.hpp"
 
+#include <algorithm>
+
 #include "graph/error.hpp"
 
 namespace opcost {
@@ -59,6 +61,26 @@ ConvTensors conv_tensors(const Primitive& primitive) {
   if (primitive.kind() == Kind::conv) return {in[0], in[1], out};
   if (primitive.kind() == Kind::conv_dgrad) return {out, in[1], in[0]};
   return {in[1], out, in[0]};
+}
+
+Problem as_matrix_product(Problem problem) {
+  Primitive& conv = problem.primitives[0];
+  const bool is_plain =
+      std::ranges::all_of(conv.attributes, [](const auto& entry) { return entry.first == "tf32"; });
+  if (!is_conv(conv.kind()) || !is_plain || element_count(window_of(problem, conv).kernel) > 1 ||
+      !std::ranges::all_of(problem.tensors,
+                           [](const TensorType& type) { return type.is_packed(Layout::nhwc); })) {
+    return problem;
+  }
+  // A row for each position or filter, and a column for each channel.
+  for (TensorType& type : problem.tensors)
+    type = TensorType::packed(type.dtype, {type.elements() / type.shape[1], type.shape[1]});
+  if (conv.kind() != Kind::conv_dgrad) {
+    TensorType& turned = problem.tensors[conv.inputs[conv.kind() == Kind::conv ? 1 : 0]];
+    turned = turned.permuted({1, 0});
+  }
+  conv.info = &primitive_named("matmul");
+  return problem;
 }
 
 }  // namespace opcost

@@ -32,4 +32,8 @@ struct ConvTensors {
 
 ConvTensors conv_tensors(const Primitive& primitive);
 
+/// The problem with a leading 1x1 convolution over channels-last data put as the matrix product that it is.
+/// Any other problem is returned as it is.
+Problem as_matrix_product(Problem problem);
+
 }  // namespace opcost

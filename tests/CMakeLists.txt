@@ -11,7 +11,7 @@ function(add_tests name)
                        DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 1200 ${properties})
 endfunction()
 
-add_library(opcost_test_support STATIC support/interpreter.cpp support/sandbox.cpp)
+add_library(opcost_test_support STATIC support/interpreter.cpp support/operators.cpp support/sandbox.cpp)
 target_link_libraries(opcost_test_support
   PUBLIC opcost_tuner nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main ${RAPIDCHECK_LIBRARY})
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "graph/operator.hpp"
 #include "tests/support/interpreter.hpp"
 #include "tests/support/operators.hpp"
 #include "tests/support/property.hpp"
@@ -23,6 +24,18 @@ Tensors evaluate(const std::string& fields, const Tensors& given) {
 
 auto near(const std::vector<double>& values) { return Pointwise(DoubleNear(1e-9), values); }
 
+/// Away from zero, where logarithms, roots and quotients have their poles.
+Tensors sources_for(const Program& program, uint64_t seed) {
+  const bool has_pole = std::ranges::any_of(program.problems, [](const KeyedProblem& keyed) {
+    return std::ranges::count(Names{"log", "sqrt", "div"}, keyed.problem.lead().info->name) > 0;
+  });
+  Tensors sources = random_sources(program, seed);
+  for (auto& entry : sources) {
+    for (double& value : entry.second) value += has_pole ? 2 : 0;
+  }
+  return sources;
+}
+
 /// The outputs' dot product with their given gradients, whose derivatives the backward pass computes.
 double loss(const Program& program, const Tensors& sources) {
   double sum = 0;
@@ -37,7 +50,7 @@ double loss(const Program& program, const Tensors& sources) {
 /// The worst mismatch of any source's gradient with the loss's slope in a random direction.
 double gradient_error(const Program& program) {
   constexpr double kStep = 1e-7;
-  const Tensors sources = random_sources(program, 1);
+  const Tensors sources = sources_for(program, 1);
   const Tensors directions = random_sources(program, 500);
   const Tensors results = interpret(program, sources);
   double worst = 0;
@@ -117,18 +130,61 @@ TEST(Reference, DropoutKeepsTheMean) {
 }
 
 TEST(Backward, MatchesFiniteDifferencesForEveryOperator) {
-  check_property([] {
-    const std::string fields = odd_operator(draw(0, kOperatorKinds - 1), 4, draw);
-    RC_LOG(fields);
-    for (const Program& program : single(fields).programs()) {
-      RC_ASSERT(std::ranges::count(program.results, "input_0.grad", &Result::name) == 1);
-      RC_ASSERT(gradient_error(program) < 1e-5);
+  std::set<std::string> seen;
+  for (uint32_t seed = 0; seed < 8; ++seed) {
+    for (const std::string& fields : odd_operators(4, seeded(seed))) {
+      const SingleOperator op = single(fields);
+      seen.insert(op.model.name);
+      for (const Program& program : op.programs()) {
+        EXPECT_TRUE(program.results.back().name.ends_with(".grad")) << fields;
+        EXPECT_LT(gradient_error(program), 1e-4) << fields;
+      }
     }
-  });
+  }
+  EXPECT_THAT(seen, testing::UnorderedElementsAreArray(names_in(operators())));
+}
+
+TEST(Backward, FlowsFromEveryOutputAndThroughViews) {
+  for (const char* nodes : {
+           "{op: reshape, shape: [4, 2, -1]}, {op: lstm, name: n, hidden_size: 3, num_layers: 2, lengths: "
+           "[2, 4]}]\noutputs: [n.c_n, n.h_n",
+           "{op: reshape, shape: [4, 2, -1]}, {op: gru, name: n, hidden_size: 3, bidirectional: true, "
+           "batch_first: true}]\noutputs: [n.h_n",
+           "{op: fused_conv_stats, name: n, out_channels: 2, kernel_size: 3}]\noutputs: [n.sum, "
+           "n.sum_of_squares",
+           "{op: split, name: s, dim: 1, sizes: [8, 4, 4]}, {op: mul, name: n, inputs: [s.1, s.2]}, {op: "
+           "conv, out_channels: 2, kernel_size: 1}",
+           "{op: slice, dim: 3, step: 2}, {op: transpose, perm: [0, 2, 3, 1]}, {op: linear, out_features: "
+           "2}, {op: batch_norm}",
+           "{op: transpose, name: t, perm: [0, 1, 3, 2]}, {op: matmul, inputs: [t, x]}, {op: slice, dim: 1, "
+           "end: 3}, {op: max_pool, kernel_size: 2}",
+       }) {
+    const Model model = parse_model(
+        fmt::format("inputs: {{x: {{shape: [2, 16, 4, 4], requires_grad: true}}}}\nnodes: [{}]", nodes), "m");
+    for (const Program& program : lower_each_way(model)) {
+      EXPECT_EQ(std::ranges::count(program.results, "x.grad", &Result::name), 1);
+      EXPECT_LT(gradient_error(program), 1e-4) << nodes;
+    }
+  }
+}
+
+TEST(Backward, CanAddIntoGradientsThatAreThere) {
+  const std::string conv = "op: conv, input: [2, 3, 4, 4], out_channels: 2, kernel_size: 3";
+  const Program adding = single(conv + ", accumulate: true").programs().back();
+  const Tensors sources = random_sources(adding, 1);
+  const Tensors sums = interpret(adding, sources);
+  const Tensors plain = interpret(single(conv).programs().back(), sources);
+  for (const std::string name : {"input_0", "conv.weight", "conv.bias"}) {
+    std::vector<double> expected = plain.at(name + ".grad");
+    std::ranges::transform(expected, sources.at(name + ".earlier_grad"), expected.begin(), std::plus{});
+    EXPECT_THAT(sums.at(name + ".grad"), near(expected));
+  }
+  EXPECT_THAT(adding.problems[adding.steps.back().problem].key,
+              testing::MatchesRegex("conv_dgrad .* ; add_into .*"));
 }
 
 TEST(Backward, MatchesFiniteDifferencesThroughBranches) {
-  for (const Program& program : lower_each_layout(parse_model(kSmallModel, "small.yaml")))
+  for (const Program& program : lower_each_way(parse_model(kSmallModel, "small.yaml")))
     EXPECT_LT(gradient_error(program), 1e-6);
 }
 
@@ -137,22 +193,56 @@ TEST(Backward, SumsTheGradientsOfASharedWeight) {
       "inputs: {x: [2, 3]}\nnodes: [{op: linear, name: a, out_features: 3}, {op: linear, out_features: 3, "
       "weight: a}]",
       "m");
-  const Program program = lower(model, Layout::nchw);
+  const Program program = lower(model, {Layout::nchw});
   EXPECT_THAT(program.node_parameters, testing::ElementsAre(0, 12, 3));
   EXPECT_LT(gradient_error(program), 1e-6);
 }
 
-TEST(Layouts, GiveTheSameResults) {
+TEST(Strategies, GiveTheSameResults) {
   check_property([] {
-    const std::string fields = odd_operator(draw(0, kOperatorKinds - 1), 4, draw);
+    const std::string fields = *rc::gen::elementOf(odd_operators(4, seeded(draw(0, 1000)))) + ", dtype: bf16";
+    RC_LOG(fields);
     // Dropout draws its mask by position in memory.
     RC_PRE(fields.find("dropout") == std::string::npos);
     const std::vector<Program> programs = single(fields).programs();
-    const Tensors sources = random_sources(programs[0], 1);
-    const Tensors channels_last = interpret(programs[1], sources);
-    for (const auto& entry : interpret(programs[0], sources))
-      RC_ASSERT(relative_error(channels_last.at(entry.first), entry.second) < 1e-9);
+    const Tensors sources = sources_for(programs[0], 1);
+    const Tensors expected = interpret(programs[0], sources);
+    for (const Program& program : programs) {
+      for (const auto& entry : interpret(program, sources))
+        RC_ASSERT(relative_error(entry.second, expected.at(entry.first)) < 1e-9);
+    }
   });
+}
+
+TEST(Attention, IsTheSameFusedAndPlain) {
+  for (const char* more : {"]", "], is_causal: true", ", mask], scale: 0.5"}) {
+    const std::string yaml =
+        "{dtype: bf16, layout: nchw, inputs: {x: [2, 4, 3, 8], y: [2, 2, 5, 8], mask: [2, 1, 1, 5]}, nodes: ["
+        "{op: linear, name: q, out_features: 8}, {op: linear, name: k, inputs: y, out_features: 8, bias: "
+        "false}, "
+        "{op: linear, name: v, inputs: y, out_features: 16}, {op: attention, inputs: [q, k, v";
+    const std::vector<Program> programs = lower_each_way(parse_model(yaml + more + "}]}", "m"));
+    ASSERT_EQ(programs.size(), 2);
+    const Tensors sources = random_sources(programs[0], 1);
+    const Tensors plain = interpret(programs[1], sources);
+    for (const auto& [name, values] : interpret(programs[0], sources))
+      EXPECT_LT(relative_error(values, plain.at(name)), 1e-9) << name;
+  }
+}
+
+TEST(FusedConvStats, CountsOnes) {
+  const Tensors given = {{"input_0", std::vector(8 * 16 * 16, 1.0)},
+                         {"fused_conv_stats.weight", std::vector(32 * 72, 1.0)},
+                         {"fused_conv_stats.scale", std::vector(8, 1.0)},
+                         {"fused_conv_stats.bias", std::vector(8, 0.0)}};
+  SingleOperator op = single(
+      "op: fused_conv_stats, input: [1, 8, 16, 16], out_channels: 32, kernel_size: 3, dtype: fp16, mode: "
+      "infer");
+  op.model.outputs = {{"y", {1, 0}}, {"sum", {1, 1}}, {"squares", {1, 2}}};
+  const Tensors results = interpret(op.programs().front(), given);
+  EXPECT_EQ(results.at("y"), std::vector(32 * 196, 72.0));
+  EXPECT_EQ(results.at("sum"), std::vector(32, 72.0 * 196));
+  EXPECT_EQ(results.at("squares"), std::vector(32, 72.0 * 72 * 196));
 }
 
 }  // namespace

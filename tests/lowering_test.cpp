@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "graph/memory_plan.hpp"
+#include "graph/window.hpp"
 #include "tests/support/operators.hpp"
 #include "tests/support/property.hpp"
 #include "tests/support/sandbox.hpp"
@@ -20,7 +21,7 @@ Names keys(const Program& program) {
 Names keys(const std::string& fields) { return keys(single(fields).programs().front()); }
 
 Names primitives(const std::string& yaml) {
-  Names result = keys(lower(parse_model(yaml, "m"), Layout::nchw));
+  Names result = keys(lower(parse_model(yaml, "m"), {Layout::nchw}));
   for (std::string& key : result) key = split(key, ' ').front();
   return result;
 }
@@ -30,14 +31,35 @@ Shape output(const std::string& fields) {
   return op.programs().front().shape_of(op.model.outputs[0].edge);
 }
 
-TEST(Zoo, HasTorchvisionsParametersAndFlops) {
-  for (const auto& [name, parameters, flops] :
-       {std::tuple("resnet50", 25'557'032, 4.089e9), std::tuple("mobilenet_v2", 3'504'872, 0.3008e9)}) {
-    const Program program =
-        lower(load_model(fmt::format("models/{}.yaml", name), {.dims = {{"batch", 1}}}), Layout::nhwc);
-    const std::vector<double> each = program.node_flops();
-    EXPECT_EQ(std::reduce(program.node_parameters.begin(), program.node_parameters.end()), parameters);
-    EXPECT_NEAR(std::reduce(each.begin(), each.end()) / (2 * flops), 1, 1e-3);
+TEST(Zoo, HasItsNamesakesParametersAndFlops) {
+  // PyTorch's counts for a batch of 2.
+  const std::vector<std::tuple<std::string, int64_t, double>> counts = {
+      {"resnet18", 11'689'512, 7'256'293'376},       {"resnet50", 25'557'032, 16'356'737'024},
+      {"vgg16", 138'357'544, 61'881'057'280},        {"mobilenet_v2", 3'504'872, 1'203'097'088},
+      {"convnext_tiny", 28'589'128, 17'822'125'056}, {"vit_b_16", 86'567'656, 70'255'312'896},
+      {"r3d_18", 33'371'472, 162'786'213'888},       {"bert_base", 109'482'240, 44'696'862'720},
+      {"bert_large", 335'141'888, 157'844'242'432},  {"gpt2", 124'439'808, 44'694'503'424},
+      {"llama", 200'827'904, 369'904'058'368}};
+  for (const auto& [name, parameters, flops] : counts) {
+    for (const Program& program :
+         lower_each_way(load_model(fmt::format("models/{}.yaml", name), {.dims = {{"batch", 2}}}))) {
+      const std::vector<double> each = program.node_flops();
+      EXPECT_EQ(std::reduce(program.node_parameters.begin(), program.node_parameters.end()), parameters)
+          << name;
+      EXPECT_EQ(std::reduce(each.begin(), each.end()), flops) << name;
+    }
+  }
+}
+
+TEST(Zoo, LowersAtAnyBatchInBothModes) {
+  for (const auto& file : std::filesystem::directory_iterator("models")) {
+    if (file.path().extension() != ".yaml") continue;
+    for (const Mode mode : {Mode::train, Mode::infer}) {
+      for (const Program& program : lower_each_way(
+               load_model(file, {.dims = {{"batch", mode == Mode::train ? 3 : 1}}, .mode = mode}))) {
+        EXPECT_EQ(program.steps.back().pass == Pass::forward, mode == Mode::infer) << file;
+      }
+    }
   }
 }
 
@@ -56,7 +78,53 @@ TEST(Shapes, FollowPyTorch) {
   EXPECT_THAT(output("op: avg_pool, input: [1, 2, 9, 8], kernel_size: 2"), ElementsAre(1, 2, 4, 4));
   EXPECT_THAT(output("op: linear, input: [5, 7, 3], out_features: 2"), ElementsAre(5, 7, 2));
   EXPECT_THAT(output("op: flatten, input: [2, 3, 4, 5], end_dim: 2"), ElementsAre(2, 12, 5));
+  EXPECT_THAT(
+      output("op: conv_transpose, input: [4, 512, 128, 128], out_channels: 256, kernel_size: 3, stride: 2"),
+      ElementsAre(4, 256, 257, 257));
+  EXPECT_THAT(output("op: lstm, input: [4, 150, 320], hidden_size: 1024, proj_size: 320"),
+              ElementsAre(4, 150, 320));
   EXPECT_THAT(output("op: add, inputs: [[3, 1], [2, 1, 4]]"), ElementsAre(2, 3, 4));
+}
+
+TEST(Views, AreReshapesOfTheSameElements) {
+  check_property([] {
+    const TensorType whole = TensorType::packed(DType::fp32, {draw(1, 4), 2 * draw(1, 3), draw(1, 4)},
+                                                draw(0, 1) == 0 ? Layout::nchw : Layout::nhwc);
+    const TensorType part = TensorType::strided(
+        DType::fp32, {whole.shape[0], whole.shape[1] / draw(1, 2), whole.shape[2]}, whole.strides);
+    Shape shape = {part.elements()};
+    for (int64_t factor = draw(1, 4); factor > 0; --factor) {
+      if (shape.back() % factor != 0) continue;
+      shape.push_back(shape.back() / factor);
+      shape[shape.size() - 2] = factor;
+    }
+    const std::optional<TensorType> view = part.reshaped(shape);
+    RC_ASSERT(view || !part.is_packed(Layout::nchw));
+    Shape before(part.rank());
+    for (Shape after(shape.size()); view && advance(after, shape) && advance(before, part.shape);)
+      RC_ASSERT(view->offset(after) == part.offset(before));
+  });
+}
+
+TEST(Views, SplitHeadsForAttentionWithoutACopy) {
+  const Program program = lower(load_model("models/gpt2.yaml", {.mode = Mode::infer}), {});
+  EXPECT_THAT(
+      keys(program),
+      testing::Each(testing::Not(testing::AnyOf(testing::StartsWith("copy"), testing::StartsWith("slice")))));
+}
+
+TEST(Convolutions, OfOnePointAreMatrixProductsInChannelsLast) {
+  const auto products = [](const std::string& more) {
+    Names found =
+        keys("op: conv, input: [2, 3, 4, 5], out_channels: 6, kernel_size: 1, bias: false, " + more);
+    for (std::string& key : found) key = to_key(as_matrix_product(parse_key(key)));
+    return found;
+  };
+  EXPECT_THAT(products("layout: nhwc"), ElementsAre("matmul fp32[40,3] fp32[3,6]{1,3} -> fp32[40,6]",
+                                                    "matmul fp32[6,40]{1,6} fp32[40,3] -> fp32[6,3]",
+                                                    "matmul fp32[40,6] fp32[6,3] -> fp32[40,3]"));
+  for (const char* other : {"layout: nchw", "layout: nhwc, stride: 2"})
+    EXPECT_THAT(products(other), testing::Each(testing::StartsWith("conv")));
 }
 
 TEST(Keys, AreReadable) {
@@ -92,7 +160,8 @@ TEST(Keys, DifferForDifferentWork) {
 
 TEST(Keys, ReadBackAsTheSameProblem) {
   check_property([] {
-    for (const Program& program : single(odd_operator(draw(0, kOperatorKinds - 1), 40, draw)).programs()) {
+    for (const Program& program :
+         single(*rc::gen::elementOf(odd_operators(40, seeded(draw(0, 1000))))).programs()) {
       for (const KeyedProblem& keyed : program.problems) {
         const Problem parsed = parse_key(keyed.key);
         RC_ASSERT(to_key(parsed) == keyed.key);
@@ -133,7 +202,7 @@ TEST(SingleOperator, HasOnlyTheStepsOfItsPass) {
 
 TEST(Memory, IsReusedAlongAChain) {
   const Model model = parse_model("mode: infer\ninputs: {x: [1024]}\nnodes: [{op: relu, repeat: 100}]", "m");
-  EXPECT_EQ(plan_memory(lower(model, Layout::nchw)).bytes, 3 * 4096);
+  EXPECT_EQ(plan_memory(lower(model, {Layout::nchw})).bytes, 3 * 4096);
 }
 
 TEST(NodeOrder, ChangesNoWork) {
@@ -143,7 +212,7 @@ TEST(NodeOrder, ChangesNoWork) {
   const auto sorted_keys = [&] {
     Names all = keys(lower(
         parse_model(fmt::format("inputs: {{x: [2, 3, 4, 4]}}\nnodes: [{}]", fmt::join(lines, ", ")), "m"),
-        Layout::nhwc));
+        {Layout::nhwc}));
     std::ranges::sort(all);
     return all;
   };

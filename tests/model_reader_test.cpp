@@ -11,7 +11,7 @@ using testing::ElementsAre;
 /// Each node's name and shape.
 Names outline(const std::string& yaml, const Overrides& overrides = {}) {
   const Model model = parse_model(yaml, "m.yaml", overrides);
-  const Program program = lower(model, Layout::nchw);
+  const Program program = lower(model, {Layout::nchw});
   Names nodes;
   for (size_t node = 0; node < model.nodes.size(); ++node)
     nodes.push_back(model.nodes[node].name + to_string(program.shape_of({node})));
@@ -128,6 +128,16 @@ TEST(ModelErrors, GiveFileLineNodeAndCause) {
       {"- {op: softmax, dim: 4}", "'dim' must be at most 3"},
       {"- {op: dropout, p: 20}", "'p' must be a number from 0 to 1"},
       {"- {op: linear, out_features: 2, weight: x}", "'x' has no weight of its own"},
+      {"- {op: reshape, shape: [5, -1]}", "the input [2,3,8,8] does not fill the shape [5,-1]"},
+      {"- {op: split, name: s, dim: 1, sizes: [1, 2]}\n- {op: relu, inputs: s.2}",
+       "outputs count from 0, and 's' has 2"},
+      {"- {op: transpose, perm: [0, 1, 1, 2]}", "perm must name each"},
+      {"- {op: embedding, num_embeddings: 2, embedding_dim: 2}",
+       "embedding needs int64 data, but 'x' is fp32"},
+      {"- {op: cast, name: c, to: fp16}\n- {op: add, inputs: [x, c]}",
+       "add needs fp32 data, but 'c' is fp16"},
+      {"- {op: flatten, start_dim: 2}\n- {op: gru, hidden_size: 4, lengths: [1, 2]}",
+       "'lengths' has 2 values, but the batch has 3"},
       {"- {block: missing}", "unknown block 'missing'"},
       {"- {name: a}", "a node needs either 'op' or 'block'"},
       {"- {op: relu", "not valid YAML"},
@@ -137,6 +147,16 @@ TEST(ModelErrors, GiveFileLineNodeAndCause) {
   EXPECT_THAT(error_in(""), HasSubstr("must be a map"));
   EXPECT_THAT(error_in("inputs: {x: {shape: [4], dtype: int64}}\nnodes: [{op: relu}]"),
               HasSubstr("needs fp32 data, but 'x' is int64"));
+}
+
+TEST(ModelErrors, CatchTheBatchOnTheTimeAxis) {
+  const std::string head =
+      "dims: {batch: 4}\ninputs: {x: {shape: [batch, 4], dtype: int64}}\nnodes: [{op: embedding, "
+      "num_embeddings: 9, embedding_dim: 2}, ";
+  EXPECT_THAT(error_in(head + "{op: lstm, hidden_size: 2}]"),
+              HasSubstr("`batch` is on the time axis of the input [4,4,2]; set batch_first: true"));
+  EXPECT_EQ(error_in(head + "{op: lstm, hidden_size: 2, batch_first: true}]"), "accepted");
+  EXPECT_EQ(error_in(head + "{op: transpose, perm: [1, 0, 2]}, {op: lstm, hidden_size: 2}]"), "accepted");
 }
 
 TEST(ModelErrors, RefuseWhatIsPastTheLimits) {

@@ -135,14 +135,32 @@ TEST(Catalog, SelectsByPartOfTheNameAndPrefersLocal) {
   EXPECT_THAT(rejection([&] { (void)catalog.select("h100", "old"); }), HasSubstr("is of the NVIDIA A10"));
 }
 
+TEST(Schedule, GivesAllPassesOfARecurrentLayerOneAlgorithm) {
+  const auto total_us = [](const std::string& failure) {
+    return cheapest(single("op: gru, input: [2, 2, 2], hidden_size: 2").programs(),
+                    [&](const KeyedProblem& problem) {
+                      const bool forward = problem.problem.lead().is("gru");
+                      return cost_of(Tuning{.key = problem.key,
+                                            .measurements = {{"a:1", "", forward ? 1.0 : 10.0},
+                                                             {"a:2", forward ? failure : "", 5}}},
+                                     {});
+                    })
+        .totals()
+        .value()
+        .total_us();
+  };
+  EXPECT_EQ(total_us(""), 15);
+  EXPECT_EQ(total_us("wrong"), 21);
+}
+
 TEST(Schedule, TakesTheFasterLayoutUnlessItHasAGap) {
   const auto layout_for = [](Basis channels_last) {
-    return cheapest(lower_each_layout(parse_model(kSmallModel, "m")),
+    return cheapest(lower_each_way(parse_model(kSmallModel, "m")),
                     [&](const KeyedProblem& problem) {
                       const bool nhwc = problem.key.find("nhwc") != std::string::npos;
                       return Cost{nhwc ? channels_last : Basis::measured, {}, {.time_us = nhwc ? 1.0 : 10.0}};
                     })
-        .program.layout;
+        .program.strategy.layout;
   };
   EXPECT_EQ(layout_for(Basis::measured), Layout::nhwc);
   EXPECT_EQ(layout_for(Basis::missing), Layout::nchw);

@@ -2,7 +2,7 @@
 
 #include "tests/support/sandbox.hpp"
 #include "tuner/element.hpp"
-#include "tuner/kernels/variant.hpp"
+#include "tuner/kernels/kernel.hpp"
 
 namespace opcost::test {
 namespace {
@@ -51,8 +51,8 @@ TEST(Verification, SamplesBothEndsOfAHugeTensor) {
 
 TEST(OwnKernels, LoseTheirTimesWhenTheirSourceChanges) {
   const Problem problem = parse_key("relu fp32[64] -> fp32[64]");
-  const Space space = space_of(problem).value();
-  Algorithm algorithm = algorithm_of(space, suggested_variants(space, 4).front());
+  const auto kernel = kernels_for(problem).front();
+  Algorithm algorithm = kernel->algorithm(kernel->suggested(4).front());
   EXPECT_TRUE(if_current(problem, Tuning{.measurements = {{algorithm.text()}}}));
   algorithm.engine = "00000000";
   EXPECT_FALSE(if_current(problem, Tuning{.measurements = {{algorithm.text()}}}));

@@ -40,7 +40,6 @@ fetch() {
 }
 
 if $lint; then fetch lint ruff==0.14.0 mypy==1.18.2; fi
-if $cuda; then fetch frontend --no-deps nvidia-cudnn-frontend==1.18.0; fi
 
 # An earlier build keeps its generator.
 configure=(cmake --preset "$preset")

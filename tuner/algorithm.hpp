@@ -7,11 +7,13 @@
 
 namespace opcost {
 
+using Knobs = std::map<std::string, int64_t>;
+
 /// One way to run a problem. Its text, `cudnn:28 stages=4 tile_size=2`, is what the database keeps.
 struct Algorithm {
   std::string library;
   std::string engine;
-  std::map<std::string, int64_t> knobs;
+  Knobs knobs;
 
   static Algorithm parse(std::string_view text);
   [[nodiscard]] std::string text() const;

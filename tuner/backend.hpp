@@ -1,6 +1,7 @@
 // What the search needs of a GPU. tuner/cuda/ is the real one; the tests have a scripted one.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -47,6 +48,10 @@ class Plan {
   [[nodiscard]] virtual int64_t workspace_bytes() const = 0;
   /// `tensors` has a device pointer for each of the problem's tensors. Those of internal ones are not used.
   virtual void launch(std::span<void* const> tensors, void* workspace, void* stream) const = 0;
+  /// Outside a whole graph: fills its opaque inputs by running the passes that come before it.
+  virtual void prepare(std::span<void* const> /*tensors*/, void* /*workspace*/, void* /*stream*/) const {}
+  /// If its results cannot be foreseen, the same algorithm on the nearest problem whose results can.
+  [[nodiscard]] virtual const Plan* stand_in() const { return nullptr; }
 };
 
 enum class Reach {
@@ -64,6 +69,12 @@ class Library {
   virtual std::vector<Candidate> neighbours(const Candidate& candidate) = 0;
   [[nodiscard]] virtual std::shared_ptr<Plan> build(const Algorithm& algorithm) const = 0;
 };
+
+using LibrarySource = std::function<std::vector<std::shared_ptr<Library>>(const Problem&)>;
+
+/// The source's libraries. A library's own dropout draws a mask that the reference cannot know, so for such a
+/// problem each plan gets a stand-in without dropout.
+std::vector<std::shared_ptr<Library>> with_stand_ins(const LibrarySource& source, const Problem& problem);
 
 /// Sole use of the GPU, with one problem's test data in place.
 class Bench {

@@ -101,7 +101,9 @@ void Field::try_out(Bench& bench, Entry entry) {
   }
 }
 
-void Field::race(Bench& bench, const Care& care) {
+void Field::race(Bench& bench, Care care) {
+  // The slowest at one of several tied problems may still be the fastest at them all.
+  care.drops_losers &= !problem_.is_tied();
   for (auto turn = due(state_.entrants, care); !turn.empty(); turn = due(state_.entrants, care)) {
     for (const size_t i : turn) {
       Entrant& entrant = state_.entrants[i];

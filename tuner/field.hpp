@@ -46,7 +46,7 @@ class Field {
   [[nodiscard]] bool engine_is_slower(const Entry& entry, double factor) const;
   bool build(std::vector<Entry>& entries);
   void try_out(Bench& bench, Entry entry);
-  void race(Bench& bench, const Care& care);
+  void race(Bench& bench, Care care);
   /// Runs `work` on the bench, and again from the same state for as long as the GPU was disturbed.
   void on_quiet_bench(const std::function<void(Bench&)>& work);
 

@@ -62,7 +62,12 @@ class Search {
     if (!search_quickly(suggested)) return std::nullopt;
     const bool deep = effort_ != Effort::quick && search_deeply(suggested);
     if (deep) field_.run_final();
-    return Tuning{job_.key, job_.cache, deep ? effort_ : Effort::quick, {}, field_.measurements()};
+    return Tuning{job_.key,
+                  job_.cache,
+                  deep ? effort_ : Effort::quick,
+                  {},
+                  field_.measurements(),
+                  workshop_.backend.floor_us(problem_)};
   }
 
  private:

@@ -30,7 +30,7 @@ std::vector<char> read_bytes(const std::string& path, int64_t begin, int64_t cou
 
 HostTensor HostTensor::as(const TensorType& other) const {
   if (other == type) return *this;
-  HostTensor result{other, std::vector<char>(other.bytes())};
+  HostTensor result{other, std::vector<char>(other.span_bytes())};
   Shape point(type.rank());
   do {
     write_element(other.dtype, result.data.data(), other.offset(point),

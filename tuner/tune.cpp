@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "tuner/kernels/variant.hpp"
+#include "tuner/kernels/kernel.hpp"
 
 namespace opcost {
 namespace {

@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 
 #include "graph/random.cuh"
-#include "graph/reference.hpp"
+#include "graph/reference/reference.hpp"
 #include "tuner/element.hpp"
 
 namespace opcost {
@@ -15,15 +15,27 @@ namespace {
 
 constexpr size_t kLeastPoints = 12;
 constexpr int64_t kMostPoints = 1024;
+/// To reach the least number of points, this many times the budget may be spent.
+constexpr int64_t kOverdraft = 32;
 
 double tolerance_for(const Problem& problem, DType dtype) {
   if (!is_floating(dtype)) return 0;
+  // Work that rounds on its way as well as at its end passes that error on to every output.
+  double roundings = 1;
+  for (const Primitive& primitive : problem.primitives) {
+    const bool rounds = problem.roles[primitive.outputs[0]] == Role::internal &&
+                        problem.output(primitive).dtype != DType::fp32;
+    if (rounds || primitive.kind() == Kind::attention) roundings = 2;
+    if (primitive.kind() == Kind::recurrent) roundings = 6;
+  }
+  if (roundings > 1) dtype = problem.tensors[0].dtype;
   // Summing in fp32, with room for Winograd and FFT transforms but none for TF32 where it is not allowed.
-  double tolerance = 4e-5 + 0x1p-23 * std::sqrt(static_cast<double>(problem.reduction_length()));
-  if (problem.allows_tf32()) tolerance += 4 * 0x1p-10;
-  // Twice the worst rounding of the result, which leaves none for partial sums kept in 16 bits.
-  if (dtype == DType::fp16) tolerance += 2 * 0x1p-11;
-  if (dtype == DType::bf16) tolerance += 2 * 0x1p-8;
+  double tolerance =
+      4e-5 + std::min(1e-3, 0x1p-23 * std::sqrt(static_cast<double>(problem.reduction_length())));
+  if (problem.allows_tf32()) tolerance += roundings * 4 * 0x1p-10;
+  // Twice the worst rounding of the result, which leaves little for partial sums kept in 16 bits.
+  if (dtype == DType::fp16) tolerance += roundings * 2 * 0x1p-11;
+  if (dtype == DType::bf16) tolerance += roundings * 2 * 0x1p-8;
   return tolerance;
 }
 
@@ -65,14 +77,20 @@ Probe probe_output(Reference& reference, const Problem& problem, TensorId output
   }
   bool has_cheap_points = false;
   for (size_t axis = 0; axis < type.rank(); ++axis) has_cheap_points |= shared[axis] && type.shape[axis] > 1;
-  for (size_t index = 0; index < kMostPoints; ++index) {
-    const bool affordable = index < kLeastPoints || reference.reads() < budget;
+  // Past the budget, points differ from the first few only along the cheap axes.
+  size_t distinct = 0;
+  int64_t last_reads = 0;
+  for (size_t index = 0; std::cmp_less(index, std::min(kMostPoints, type.elements())); ++index) {
+    const bool affordable =
+        distinct == index && (index < 2 || last_reads == 0 ||
+                              reference.reads() < (index < kLeastPoints ? kOverdraft : 1) * budget);
     if (!affordable && !has_cheap_points) break;
-    for (size_t axis = 0; axis < type.rank(); ++axis) {
-      point[axis] =
-          coordinate(affordable || shared[axis] ? index : index % kLeastPoints, axis, type.shape[axis]);
-    }
+    distinct += affordable ? 1 : 0;
+    for (size_t axis = 0; axis < type.rank(); ++axis)
+      point[axis] = coordinate(shared[axis] ? index : index % distinct, axis, type.shape[axis]);
+    const int64_t before = reference.reads();
     take(point);
+    last_reads = reference.reads() - before;
   }
   return probe;
 }
@@ -80,19 +98,23 @@ Probe probe_output(Reference& reference, const Problem& problem, TensorId output
 }  // namespace
 
 double random_element(DType dtype, Range range, uint64_t seed, int64_t offset) {
-  const float value = uniform_in(static_cast<float>(range.low), static_cast<float>(range.high), seed, offset);
+  const float value = uniform_in(static_cast<float>(range.low), static_cast<float>(range.high), seed,
+                                 repeated(offset, range.row_stride, range.rows));
   return from_bits(dtype, to_bits(dtype, value));
 }
 
 Expectation expect(const Problem& problem, int64_t budget) {
+  std::vector<Range> ranges(problem.tensors.size());
+  for (const TensorId input : problem.with_role(Role::input)) ranges[input] = problem.range_of(input);
   Reference reference(problem, [&](TensorId input, int64_t offset, int64_t step, std::span<double> values) {
-    const Range range = problem.range_of(input);
+    const Range range = ranges[input];
     const DType dtype = problem.tensors[input].dtype;
     for (double& value : values)
       value = random_element(dtype, range, input, std::exchange(offset, offset + step));
   });
   Expectation expectation;
   for (const TensorId output : problem.with_role(Role::output)) {
+    if (problem.tensors[output].dtype == DType::opaque) continue;
     Probe& probe = expectation.emplace_back(probe_output(reference, problem, output, budget));
     const double squares =
         std::inner_product(probe.values.begin(), probe.values.end(), probe.values.begin(), 0.0);

@@ -29,6 +29,14 @@ Names environment_for(const WorkerCommand& command) {
   return variables;
 }
 
+std::string describe_end(int status) {
+  constexpr int kLoaderFailed = 127;
+  if (WIFSIGNALED(status)) return sigdescr_np(WTERMSIG(status));
+  if (WEXITSTATUS(status) == kLoaderFailed)
+    return "a CUDA library is missing; put its folder on LD_LIBRARY_PATH";
+  return fmt::format("exit code {}", WEXITSTATUS(status));
+}
+
 }  // namespace
 
 WorkerProcess::Child::Child(const WorkerCommand& command) {
@@ -61,17 +69,13 @@ WorkerProcess::Child::~Child() {
   if (pid != 0) reap();
 }
 
-std::string WorkerProcess::Child::reap() {
-  constexpr int kLoaderFailed = 127;
+int WorkerProcess::Child::reap() {
   kill(pid, SIGKILL);
   int status = 0;
   while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
   }
   pid = 0;
-  if (WIFSIGNALED(status)) return sigdescr_np(WTERMSIG(status));
-  if (WEXITSTATUS(status) == kLoaderFailed)
-    return "a CUDA library is missing; put its folder on LD_LIBRARY_PATH";
-  return fmt::format("exit code {}", WEXITSTATUS(status));
+  return status;
 }
 
 WorkerProcess::WorkerProcess(WorkerCommand command) : command_(std::move(command)) { restart(); }
@@ -84,7 +88,8 @@ void WorkerProcess::restart() {
 
 std::optional<Message> WorkerProcess::receive(std::chrono::milliseconds patience) {
   std::optional<Message> message = child_->channel->receive(patience);
-  if (child_->channel->closed()) throw Error(Exit::no_gpu, "the GPU worker ended: " + child_->reap());
+  if (child_->channel->closed())
+    throw Error(Exit::no_gpu, "the GPU worker ended: " + describe_end(child_->reap()));
   if (message && std::holds_alternative<Failure>(*message)) {
     const auto& failure = std::get<Failure>(*message);
     throw Error(failure.code, failure.message);

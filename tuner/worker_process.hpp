@@ -34,8 +34,8 @@ class WorkerProcess {
     Child(const Child&) = delete;
     Child& operator=(const Child&) = delete;
     ~Child();
-    /// Ends it if need be, and says how it ended.
-    std::string reap();
+    /// Ends it if need be, and returns its wait status.
+    int reap();
 
     pid_t pid = 0;
     std::unique_ptr<Channel> channel;

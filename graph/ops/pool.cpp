@@ -21,7 +21,7 @@ Pooling read_pooling(const Node& node, const TensorType& input, bool dilated) {
     }
   }
   Attributes attributes = window.attributes();
-  attributes["kernel"].assign(window.kernel.begin(), window.kernel.end());
+  attributes["kernel"] = numbers(window.kernel);
   const Shape output =
       window.output_shape(input.shape, input.shape[1], node.attribute("ceil_mode").boolean());
   return {window, input.resized(output), attributes};
@@ -34,13 +34,12 @@ TensorIds max_pool(Lowering& lowering, const Node& node, const TensorIds& inputs
     return {lowering.emit("max_pool", {x}, pooling.output, pooling.attributes)};
 
   const DType small = element_count(pooling.window.kernel) <= UINT8_MAX ? DType::uint8 : DType::int32;
-  const TensorId y = lowering.tensor(pooling.output);
-  const TensorId position = lowering.tensor(pooling.output.as(small));
-  lowering.emit({{&primitive_named("max_pool"), {x}, {y, position}, pooling.attributes}});
-  lowering.differentiate(y, x, [=, &lowering](TensorId dy) {
-    return lowering.emit("max_pool_grad", {dy, position}, lowering.type(x), pooling.attributes);
+  const TensorIds found =
+      lowering.emit_all("max_pool", {x}, {pooling.output, pooling.output.as(small)}, pooling.attributes);
+  lowering.differentiate(found[0], x, [=, &lowering](TensorId dy) {
+    return lowering.emit("max_pool_grad", {dy, found[1]}, lowering.dense(x), pooling.attributes);
   });
-  return {y};
+  return {found[0]};
 }
 
 TensorIds avg_pool(Lowering& lowering, const Node& node, const TensorIds& inputs) {
@@ -50,23 +49,15 @@ TensorIds avg_pool(Lowering& lowering, const Node& node, const TensorIds& inputs
   if (!node.attribute("count_include_pad").boolean() && padded) pooling.attributes["exclude_padding"] = {1};
   const TensorId y = lowering.emit("avg_pool", {x}, pooling.output, pooling.attributes);
   lowering.differentiate(y, x, [=, &lowering](TensorId dy) {
-    return lowering.emit("avg_pool_grad", {dy}, lowering.type(x), pooling.attributes);
+    return lowering.emit("avg_pool_grad", {dy}, lowering.dense(x), pooling.attributes);
   });
   return {y};
 }
 
 TensorIds global_avg_pool(Lowering& lowering, const Node& node, const TensorIds& inputs) {
-  const TensorType input = lowering.type(inputs[0]);
-  const size_t spatial_axes = spatial_rank(node, input.shape);
-  Shape shape = {input.shape[0], input.shape[1]};
-  shape.insert(shape.end(), spatial_axes, 1);
-  if (shape == input.shape) return inputs;
-  const TensorId y = lowering.emit("mean", inputs, input.resized(shape));
-  const double share = static_cast<double>(element_count(shape)) / static_cast<double>(input.elements());
-  lowering.differentiate(y, inputs[0], [=, &lowering](TensorId dy) {
-    return lowering.emit("scale", {dy}, input, {{"value", {share}}});
-  });
-  return {y};
+  Shape kept = lowering.shape(inputs[0]);
+  std::fill_n(kept.rbegin(), spatial_rank(node, kept), 1);
+  return {reduce(lowering, "mean", inputs[0], kept)};
 }
 
 }  // namespace

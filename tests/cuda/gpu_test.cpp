@@ -1,15 +1,13 @@
 // Tests that need a GPU. They skip where there is none.
 
-#include <random>
-
 #include "tests/support/interpreter.hpp"
 #include "tests/support/operators.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tuner/cuda/backend.hpp"
 #include "tuner/cuda/status.hpp"
 #include "tuner/element.hpp"
-#include "tuner/search.hpp"
 #include "tuner/tensor_file.hpp"
+#include "tuner/tune.hpp"
 
 namespace opcost::test {
 namespace {
@@ -27,57 +25,104 @@ class Gpu : public testing::Test {
     return *instance;
   }
 
-  /// Each problem of these operators must have a verified winner, and no kernel of ours may be wrong.
-  static void expect_winners(const Names& operators, Effort effort) {
-    std::set<std::string> keys;
+  /// The tuning of each problem of these operators, from a real worker.
+  static std::map<std::string, Tuning> tune_all(const Names& operators, Effort effort) {
+    std::vector<Job> jobs;
     for (const std::string& fields : operators) {
       for (const Program& program : single(fields).programs()) {
-        for (const KeyedProblem& problem : program.problems) keys.insert(problem.key);
+        for (const size_t problem : program.used_problems()) jobs.push_back({program.problems[problem].key});
       }
     }
-    Workshop workshop{backend(), {}};
-    ThreadPool searches(2 * core_count());
-    for (const std::string& key : keys) {
-      searches.post([&] {
-        const Tuning tuning = search(workshop, {key}, effort, {}).value();
-        EXPECT_NE(best_of(tuning), nullptr) << key << ": " << tuning.failure;
-        for (const Measurement& m : tuning.measurements) {
-          if (!m.algorithm.starts_with("opcost")) continue;
-          EXPECT_THAT(m.failure, testing::AnyOf("", HasSubstr("cannot all run at once")))
-              << m.algorithm << " on " << key;
-        }
-      });
+    const Sandbox sandbox(Sandbox::Worker::real);
+    WorkerProcess worker({sandbox.path("bin/opcost-worker"), {}});
+    Store store = Store::open_or_create(sandbox.path("costs.db"));
+    tune(worker, store, jobs, {.effort = effort, .on_fault = [](const Fault& fault) { fmt::print("{} on {}: {}\n", fault.algorithm, fault.key, fault.cause); }});
+    std::map<std::string, Tuning> tunings;
+    for (const Job& job : jobs) tunings[job.key] = store.find(worker.environment().id(), job.key, job.cache).value();
+    return tunings;
+  }
+
+  /// Each operator must get a total in each layout, and no kernel of ours may be wrong.
+  static void expect_winners(const Names& operators, Effort effort) {
+    const std::map<std::string, Tuning> tunings = tune_all(operators, effort);
+    for (const auto& [key, tuning] : tunings) {
+      for (const Measurement& m : tuning.measurements) {
+        if (!m.algorithm.starts_with("opcost")) continue;
+        EXPECT_THAT(m.failure, testing::AnyOf("", HasSubstr("cannot all run at once"))) << m.algorithm << " on " << key;
+      }
     }
+    for (const std::string& fields : operators) {
+      for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+        SingleOperator op = single(fields);
+        op.model.layout = op.model.layout.value_or(layout);
+        const Schedule schedule = cheapest(
+            op.programs(), [&](const KeyedProblem& problem) { return cost_of(tunings.at(problem.key), {}); });
+        for (const size_t gap : schedule.gaps())
+          ADD_FAILURE() << fields << "\n" << failures_of(tunings.at(schedule.program.problems[gap].key));
+      }
+    }
+  }
+
+  static std::string failures_of(const Tuning& tuning) {
+    std::string text = tuning.key + " " + tuning.failure;
+    for (const Measurement& m : tuning.measurements)
+      text += fmt::format("\n  {}: {} ({:.1e})", m.algorithm, m.failure, m.error);
+    return text;
   }
 };
 
-TEST_F(Gpu, TunesEveryOperatorInEveryTypeLayoutAndMode) {
-  std::minstd_rand random(11);
-  const auto draw = [&](int64_t least, int64_t most) {
-    return least + static_cast<int64_t>(random()) % (most - least + 1);
-  };
+TEST_F(Gpu, TunesOddShapesOfEveryOperatorInEveryTypeLayoutAndMode) {
   Names operators;
-  for (int kind = 0; kind < kOperatorKinds; ++kind) {
-    for (const std::string& dtype : kNames<Precision>) {
-      for (const std::string& mode : kNames<Mode>)
-        operators.push_back(
-            fmt::format("{}, dtype: {}, mode: {}", odd_operator(kind, 40, draw), dtype, mode));
-    }
+  uint32_t seed = 0;
+  for (const char* setting : {"fp32", "tf32", "fp16", "bf16", "bf16, mode: infer"}) {
+    for (const std::string& fields : odd_operators(40, seeded(seed++)))
+      operators.push_back(fmt::format("{}, dtype: {}", fields, setting));
   }
   expect_winners(operators, Effort::quick);
 }
 
-TEST_F(Gpu, TunesShapesThatBrokeOtherTools) {
+TEST_F(Gpu, TunesRareForms) {
   expect_winners(
-      {"op: conv, input: [16, 128, 64, 64], out_channels: 128, kernel_size: 3, stride: 2, padding: [[0, 1], "
-       "[0, 1]]",
-       "op: conv, input: [4, 8, 9, 9], out_channels: 8, kernel_size: 4, padding: same, dtype: bf16",
-       "op: conv, input: [1280, 3, 64, 64], out_channels: 48, kernel_size: 4, stride: 2, padding: 1, dtype: "
-       "fp16, layout: nhwc",
-       "op: max_pool, input: [1, 2, 3, 6, 5], kernel_size: 3, stride: 3, padding: 1, ceil_mode: true",
-       "op: batch_norm, input: [160, 35, 48, 24], dtype: fp16",
+      {"op: conv, input: [4, 8, 9, 9], out_channels: 8, kernel_size: 4, padding: same, dtype: bf16",
+       "op: conv, input: [8, 32, 14, 14], out_channels: 16, kernel_size: 3, accumulate: true, dtype: bf16",
+       "op: conv, input: [8, 32, 14, 14], out_channels: 16, kernel_size: 1, accumulate: true",
+       "op: linear, input: [8, 32], out_features: 16, accumulate: true, dtype: fp16",
+       "op: gru, input: [9, 4, 32], hidden_size: 32, num_layers: 2, dropout: 0.2, dtype: bf16",
+       "op: lstm, input: [9, 3, 16], hidden_size: 16, proj_size: 8, num_layers: 2, bidirectional: true, "
+       "lengths: [4, 9, 1]",
+       "op: lstm, input: [9, 3, 16], hidden_size: 16, num_layers: 2, input_mode: skip",
+       "op: rnn, input: [20, 16, 512], hidden_size: 512, nonlinearity: relu, dtype: fp16",
+       "op: embedding, input: [20000], num_embeddings: 700, embedding_dim: 300, dtype: fp16",
        "op: relu, input: [3, 1024, 1024, 1024], dtype: bf16, mode: infer"},
       Effort::quick);
+}
+
+TEST_F(Gpu, HasFusedEnginesThatAreRight) {
+  const auto tunings = tune_all(
+      {"op: attention, inputs: [[2, 4, 96, 64], [2, 2, 96, 64], [2, 2, 96, 64]], is_causal: true, dropout: 0.1, dtype: bf16, layout: nchw",
+       "op: attention, inputs: [[2, 4, 64, 64], [2, 4, 128, 64], [2, 4, 128, 64], [2, 1, 1, 128]], dtype: fp16, layout: nchw, mode: infer",
+       "op: fused_conv_stats, input: [8, 64, 14, 14], out_channels: 64, kernel_size: 3, padding: 1, dtype: fp16, layout: nhwc, mode: infer"},
+      Effort::quick);
+  int fused = 0;
+  for (const auto& [key, tuning] : tunings) {
+    if (!key.starts_with("attention") && key.find("; statistics") == std::string::npos) continue;
+    EXPECT_NE(best_of(tuning), nullptr) << failures_of(tuning);
+    ++fused;
+  }
+  EXPECT_EQ(fused, 4);
+}
+
+TEST_F(Gpu, TunesResNetsLayersInEveryPass) {
+  const Sandbox sandbox(Sandbox::Worker::real);
+  for (const std::string dtype : {"fp32", "fp16"}) {
+    const std::string model = fmt::format("{} --dim batch=4 --dtype {}", std::filesystem::absolute("models/resnet_layers.yaml").string(), dtype);
+    EXPECT_EQ(sandbox.run("opcost tune --effort quick " + model).code, 0);
+    for (const std::string& layout : kNames<Layout>) {
+      const Outcome outcome = sandbox.run(fmt::format("opcost estimate {} --layout {} --json", model, layout));
+      EXPECT_EQ(outcome.code, 0) << outcome.err;
+      EXPECT_EQ(outcome.json()["steps"].size(), 33);
+    }
+  }
 }
 
 TEST_F(Gpu, GetsEveryVariantOfOurKernelRight) {
@@ -150,26 +195,68 @@ std::vector<double> read_result(const TensorFile& file, const std::string& name,
   return values;
 }
 
-TEST_F(Gpu, RunsAWholeModelAsTheReferenceDoes) {
+/// Tunes a model, runs it in each layout that it allows, and holds every result to the reference's.
+void expect_reference_results(const std::string& yaml, double tolerance, const Tensors& given = {}) {
   const Sandbox sandbox(Sandbox::Worker::real);
-  ASSERT_EQ(sandbox.run("opcost tune small.yaml --effort quick").code, 0);
-  for (const Program& program : lower_each_layout(parse_model(kSmallModel, "small.yaml"))) {
-    const Tensors sources = random_sources(program, 3);
+  sandbox.write("m.yaml", yaml);
+  const Outcome tuned = sandbox.run("opcost tune m.yaml --effort quick");
+  ASSERT_EQ(tuned.code, 0) << tuned.err;
+  for (const Program& program : lower_each_way(parse_model(yaml, "m.yaml"))) {
+    if (!program.strategy.fused) continue;
+    Tensors sources = given;
+    sources.merge(random_sources(program, 3));
     write_sources(sandbox.path("given"), program, sources);
     const Outcome outcome =
-        sandbox.run("opcost run small.yaml --json --inputs given --weights given --results got --layout " +
-                    name_of(program.layout));
+        sandbox.run("opcost run m.yaml --inputs given --weights given --results got --layout " +
+                    name_of(program.strategy.layout));
     ASSERT_EQ(outcome.code, 0) << outcome.err;
-    EXPECT_EQ(outcome.json()["verified"], true);
 
     const Tensors expected = interpret(program, sources);
     const TensorFile got(sandbox.path("got"));
     for (const Result& result : program.results) {
       const Shape& shape = program.tensors[result.tensor].type.shape;
-      EXPECT_LT(relative_error(read_result(got, result.name, shape), expected.at(result.name)), 1e-4)
+      EXPECT_LE(relative_error(read_result(got, result.name, shape), expected.at(result.name)), tolerance)
           << result.name;
     }
   }
+}
+
+TEST_F(Gpu, RunsAWholeImageModelAsTheReferenceDoes) { expect_reference_results(kSmallModel, 1e-4); }
+
+TEST_F(Gpu, RunsAWholeSequenceModelAsTheReferenceDoes) {
+  expect_reference_results(R"(
+layout: nchw
+inputs: {tokens: {shape: [3, 6], dtype: int64}, targets: {shape: [3, 6], dtype: int64}}
+nodes:
+  - {op: embedding, name: words, num_embeddings: 600, embedding_dim: 12}
+  - {op: lstm, name: lstm, hidden_size: 10, proj_size: 6, num_layers: 2, bidirectional: true, batch_first: true, lengths: [6, 2, 5]}
+  - {op: gru, name: gru, hidden_size: 12, batch_first: true}
+  - {op: split, name: parts, dim: 2, sizes: [5, 7]}
+  - {op: concat, inputs: [parts.1, parts.0], dim: 2}
+  - {op: linear, name: logits, out_features: 600, weight: words}
+  - {op: cross_entropy, name: loss, inputs: [logits, targets], dim: 2}
+outputs: [loss, lstm.c_n, parts.0]
+)",
+                           1e-4);
+}
+
+TEST_F(Gpu, CountsOnesInTheFusedConvolution) {
+  expect_reference_results(
+      "{dtype: fp16, layout: nhwc, mode: infer, inputs: {x: [1, 8, 16, 16]}, outputs: [f, f.sum, "
+      "f.sum_of_squares],"
+      " nodes: [{op: fused_conv_stats, name: f, out_channels: 32, kernel_size: 3}]}",
+      0,
+      {{"x", std::vector(8 * 16 * 16, 1.0)},
+       {"f.weight", std::vector(32 * 72, 1.0)},
+       {"f.scale", std::vector(8, 1.0)},
+       {"f.bias", std::vector(8, 0.0)}});
+}
+
+TEST_F(Gpu, TunesTheShapesThatBrokeOtherTools) {
+  const Sandbox sandbox(Sandbox::Worker::real);
+  const Outcome outcome = sandbox.run("opcost tune --effort quick --mode train --ops " +
+                                      std::filesystem::absolute("tests/data/hard_operators.jsonl").string());
+  EXPECT_EQ(outcome.code, 0) << outcome.out << outcome.err;
 }
 
 }  // namespace

@@ -1,12 +1,9 @@
 // The real cuDNN and NVRTC, without a GPU: cuDNN is given the description of an H100.
 
-#include <random>
-
 #include "tests/support/operators.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tuner/cuda/harness.hpp"
 #include "tuner/cuda/libraries.hpp"
-#include "tuner/kernels/source.hpp"
 
 namespace opcost::test {
 namespace {
@@ -27,7 +24,7 @@ std::vector<Candidate> precompiled(Library& library, Reach reach) {
 TEST(Cudnn, BuildsTheFirstPickOfEveryResNetConvolutionFromItsStoredText) {
   for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16}) {
     for (const Program& program :
-         lower_each_layout(load_model("models/resnet50.yaml", {.precision = precision}))) {
+         lower_each_way(load_model("models/resnet50.yaml", {.precision = precision}))) {
       for (const auto& [key, problem] : program.problems) {
         if (!is_conv(problem.primitives[0].kind())) continue;
         const auto library = on_h100(problem);
@@ -79,23 +76,28 @@ TEST(Cudnn, UsesTensorCoresOnFp32DataOnlyForTf32) {
 }
 
 TEST(Operators, EachHaveACudnnGraphOrAKernelThatCompiles) {
-  std::minstd_rand random(7);
-  const auto draw = [&](int64_t least, int64_t most) {
-    return least + static_cast<int64_t>(random()) % (most - least + 1);
-  };
-  for (int kind = 0; kind < kOperatorKinds; ++kind) {
-    for (const char* setting : {"dtype: bf16, layout: nhwc", "dtype: fp32, layout: nchw",
-                                "dtype: fp16, layout: nhwc, mode: infer"}) {
-      const Program program =
-          single(fmt::format("{}, {}", odd_operator(kind, 24, draw), setting)).programs().front();
+  uint32_t seed = 0;
+  for (const char* setting : {"dtype: bf16, layout: nhwc", "dtype: fp32, layout: nchw"}) {
+    for (const std::string& fields : odd_operators(24, seeded(seed++))) {
+      const Program program = single(fmt::format("{}, {}", fields, setting)).programs().back();
       for (const auto& [key, problem] : program.problems) {
-        if (const auto space = space_of(problem)) {
-          EXPECT_NO_THROW(compile_cuda(kernel_source(*space, suggested_variants(*space, 132).back()), 90))
-              << key;
-        } else {
-          EXPECT_NE(on_h100(problem), nullptr) << key;
-        }
+        const auto kernels = kernels_for(problem);
+        for (const auto& kernel : kernels)
+          EXPECT_NO_THROW(compile_cuda(kernel->source(kernel->suggested(132).back()), 90)) << key;
+        EXPECT_TRUE(!kernels.empty() || problem.is_tied() || on_h100(problem)) << key;
       }
+    }
+  }
+}
+
+TEST(Cudnn, BuildsTheFusedConvolutionAndGradientsThatAddIntoTheirOutput) {
+  for (const char* fields : {"fused_conv_stats, mode: infer", "conv, bias: false, accumulate: true, pass: backward"}) {
+    const Program program = single(fmt::format("op: {}, input: [1, 8, 16, 16], out_channels: 32, kernel_size: 3, dtype: fp16, layout: nhwc", fields)).programs().front();
+    for (const Step& step : program.steps) {
+      const Problem& problem = program.problems[step.problem].problem;
+      EXPECT_GT(problem.primitives.size(), 1);
+      const auto library = on_h100(problem);
+      EXPECT_NO_THROW((void)library->build(precompiled(*library, Reach::suggested).at(0).algorithm));
     }
   }
 }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "graph/memory_plan.hpp"
-#include "graph/reference.hpp"
+#include "graph/reference/reference.hpp"
 #include "tuner/verification.hpp"
 
 namespace opcost::test {
@@ -64,6 +64,7 @@ Tensors interpret(const Program& program, const Tensors& sources) {
                             value = memory.at(step.arguments[input], std::exchange(offset, offset + stride));
                         });
     for (const TensorId output : problem.with_role(Role::output)) {
+      if (problem.tensors[output].dtype == DType::opaque) continue;
       memory.for_each(step.arguments[output], problem.tensors[output],
                       [&](const Shape& point, double& slot) { slot = reference.at(output, point); });
     }

@@ -10,7 +10,7 @@ namespace opcost {
 namespace {
 
 Json describe(const Model& model) {
-  const Program program = lower(model, model.layout.value_or(Layout::nchw));
+  const Program program = lower(model, {});
   const std::vector<double> flops = program.node_flops();
   Json inputs = Json::array();
   Json weights = Json::array();

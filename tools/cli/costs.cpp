@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tuner/kernels/variant.hpp"
+#include "tuner/kernels/kernel.hpp"
 
 namespace opcost {
 

@@ -76,7 +76,7 @@ Json Estimate::common_fields() const {
   json.update({{"dtype", name_of(model_.precision())},
                {"dtype_is_default", !model_.stated_precision},
                {"mode", name_of(model_.mode)},
-               {"layout", name_of(schedule_.program.layout)},
+               {"layout", name_of(schedule_.program.strategy.layout)},
                {"cache", name_of(cache_)},
                {"source", name_of(basis)},
                {"low_us", if_known(known, std::max(0.0, sum.total_us() - sum.margin_us))},
@@ -97,8 +97,12 @@ Json Estimate::json() const {
                {"backward_us", if_known(known, sum.backward_us)},
                {"memory_bytes", if_known(known, memory_bytes())},
                {"leaves_out", kLeftOut},
-               {"steps", Json::array()}});
-  Json& steps = json["steps"];
+               {"steps", steps_json()}});
+  return json;
+}
+
+Json Estimate::steps_json() const {
+  Json steps = Json::array();
   for (const Step& step : schedule_.program.steps) {
     const Cost& cost = schedule_.cost(step);
     const bool measured = cost.basis == Basis::measured;
@@ -111,7 +115,7 @@ Json Estimate::json() const {
          {"first_pick_us", if_known(cost.first_pick_us.has_value(), cost.first_pick_us.value_or(0))},
          {"source", name_of(cost.basis)}});
   }
-  return json;
+  return steps;
 }
 
 Json Estimate::answer() const {
@@ -123,7 +127,8 @@ Json Estimate::answer() const {
       {{"algorithm", if_known(totals_.has_value(),
                               algorithms.empty() ? "none" : fmt::to_string(fmt::join(algorithms, " + ")))},
        {"output", schedule_.program.shape_of(model_.outputs.front().edge)},
-       {"saved_bytes", schedule_.program.saved_bytes}});
+       {"saved_bytes", schedule_.program.saved_bytes},
+       {"steps", steps_json()}});
   if (!totals_) json["reason"] = schedule_.costs[schedule_.gaps().front()].why;
   return json;
 }
@@ -133,7 +138,7 @@ void Estimate::print_heading() const {
   for (const auto& [name, size] : model_.dims) facts.push_back(fmt::format("{}={}", name, size));
   facts.push_back(name_of(model_.precision()) + (model_.stated_precision ? "" : " (the default)"));
   facts.emplace_back(model_.mode == Mode::train ? "training" : "inference");
-  facts.push_back(name_of(schedule_.program.layout));
+  facts.push_back(name_of(schedule_.program.strategy.layout));
   facts.push_back(name_of(cache_) + " cache");
   print_line(fmt::format("{}: {}", model_.name, fmt::join(facts, ", ")));
   print_line(costs_.description());
@@ -213,8 +218,7 @@ Exit estimate_command(const Options& options) {
   for (const Model& model : models) {
     if (&model != models.data() && !options.json) print_line();
     code = std::max(
-        code,
-        Estimate(model, lower_each_layout(model), costs, options.cache()).report(options, Json::object()));
+        code, Estimate(model, lower_each_way(model), costs, options.cache()).report(options, Json::object()));
   }
   return code;
 }

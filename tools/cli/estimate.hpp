@@ -17,6 +17,7 @@ class Estimate {
   [[nodiscard]] Json json() const;
   /// For a single operator.
   [[nodiscard]] Json answer() const;
+  [[nodiscard]] Json steps_json() const;
 
   /// What the figures are of.
   void print_heading() const;
@@ -26,7 +27,7 @@ class Estimate {
   void report_gaps() const;
 
   /// All of the above, as JSON with the `extra` fields or as text, and the command that fills any gaps.
-  Exit report(const Options& options, const Json& extra) const;
+  [[nodiscard]] Exit report(const Options& options, const Json& extra) const;
 
  private:
   [[nodiscard]] Json common_fields() const;

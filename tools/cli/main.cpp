@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include <CLI/CLI.hpp>
+#include <unistd.h>
 
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
@@ -154,6 +155,8 @@ Exit run(int argc, char** argv) {
     std::cerr << app.help();
     return Exit::bad_input;
   }
+  // Programs read the answers to queries, unless a person is looking at them.
+  options.json |= chosen == query_command && isatty(STDOUT_FILENO) == 0;
   const Exit code = chosen(options);
   if (!std::cout.flush()) reject("cannot write to standard output");
   return code;

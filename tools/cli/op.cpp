@@ -24,19 +24,25 @@ Value read_words(const Names& words) {
   return Value::group(Value::Form::map, std::move(entries));
 }
 
-/// The fastest first, and the failures last.
-std::vector<Measurement> candidates_of(const Costs& costs, const KeyedProblem& problem, Cache cache) {
-  std::vector<Measurement> all = costs.tuning(problem, cache).value_or(Tuning{}).measurements;
-  std::ranges::stable_sort(all, {}, [](const Measurement& m) { return std::pair(!m.ok(), m.time_us); });
-  return all;
+/// With the fastest candidate first, and the failures last.
+Tuning ranked_tuning(const Costs& costs, const KeyedProblem& problem, Cache cache) {
+  Tuning tuning = costs.tuning(problem, cache).value_or(Tuning{});
+  std::ranges::stable_sort(tuning.measurements, {},
+                           [](const Measurement& m) { return std::pair(!m.ok(), m.time_us); });
+  return tuning;
 }
 
-Json candidates_json(const std::vector<Measurement>& candidates) {
+bool uses_tensor_cores(const Measurement& m) { return std::ranges::count(m.notes, "tensor_core") > 0; }
+
+Json candidates_json(const Tuning& tuning, double flops) {
   Json list = Json::array();
-  for (const Measurement& m : candidates) {
+  for (const Measurement& m : tuning.measurements) {
     list.push_back({{"algorithm", m.algorithm},
                     {"time_us", m.ok() ? Json(m.time_us) : Json()},
                     {"spread_us", m.ok() ? Json(m.spread_us) : Json()},
+                    {"tflops", m.ok() ? Json(flops / m.time_us / 1e6) : Json()},
+                    {"roofline_share", m.ok() ? Json(tuning.floor_us / m.time_us) : Json()},
+                    {"tensor_cores", uses_tensor_cores(m)},
                     {"samples", m.samples},
                     {"workspace_bytes", m.workspace_bytes},
                     {"error", m.error},
@@ -47,21 +53,53 @@ Json candidates_json(const std::vector<Measurement>& candidates) {
   return list;
 }
 
-void print_candidates(const std::vector<Measurement>& candidates, double flops) {
-  std::vector<Names> rows = {{"time", "spread", "TFLOP/s", "workspace", "error", "algorithm and notes"}};
-  for (const Measurement& m : candidates) {
+void print_candidates(const Tuning& tuning, double flops) {
+  std::vector<Names> rows = {
+      {"time", "spread", "TFLOP/s", "roofline", "tensor cores", "workspace", "error", "algorithm and notes"}};
+  for (const Measurement& m : tuning.measurements) {
     if (!m.ok()) {
-      rows.push_back({"failed", "", "", "", "", fmt::format("{}: {}", m.algorithm, m.failure)});
+      rows.push_back({"failed", "", "", "", "", "", "", fmt::format("{}: {}", m.algorithm, m.failure)});
       continue;
     }
     Names notes = m.notes;
+    std::erase(notes, "tensor_core");
     if (m.first_pick) notes.insert(notes.begin(), "cuDNN's first pick");
     rows.push_back({time_text(m.time_us), m.samples > 1 ? time_text(m.spread_us) : "-",
                     flops > 0 ? fmt::format("{:.1f}", flops / m.time_us / 1e6) : "-",
-                    bytes_text(m.workspace_bytes), fmt::format("{:.1e}", m.error),
+                    fmt::format("{:.0f}%", 100 * tuning.floor_us / m.time_us),
+                    uses_tensor_cores(m) ? "yes" : "no", bytes_text(m.workspace_bytes),
+                    fmt::format("{:.1e}", m.error),
                     m.algorithm + (notes.empty() ? "" : fmt::format(" ({})", fmt::join(notes, ", ")))});
   }
-  print_table(">>>>><", rows);
+  print_table(">>>>>>><", rows);
+}
+
+Json steps_json(const Estimate& estimate, const Costs& costs, Cache cache) {
+  const Program& program = estimate.schedule().program;
+  Json steps = estimate.steps_json();
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const KeyedProblem& problem = program.problems[program.steps[i].problem];
+    steps[i]["candidates"] = candidates_json(ranked_tuning(costs, problem, cache), problem.problem.flops());
+  }
+  return steps;
+}
+
+void print_steps(const Program& program, const Costs& costs, Cache cache) {
+  for (const Step& step : program.steps) {
+    const KeyedProblem& problem = program.problems[step.problem];
+    print_line();
+    print_line(fmt::format("{}: {}", name_of(step.pass), problem.key));
+    print_candidates(ranked_tuning(costs, problem, cache), problem.problem.flops());
+  }
+}
+
+/// The operator in its fused or its plain form, if it has both.
+std::optional<Estimate> in_form(const SingleOperator& single, bool fused, Costs& costs, Cache cache) {
+  std::vector<Program> programs = single.programs();
+  std::erase_if(programs,
+                [&](const Program& program) { return !program.can_fuse || program.strategy.fused != fused; });
+  if (programs.empty()) return std::nullopt;
+  return Estimate(single.model, std::move(programs), costs, cache);
 }
 
 }  // namespace
@@ -77,25 +115,29 @@ Exit op_command(const Options& options) {
 
   Costs costs = measurer.measure(options);
   const Estimate estimate(single.model, single.programs(), costs, cache);
-  const Program& program = estimate.schedule().program;
+  Json json = estimate.json();
+  if (!options.json) {
+    estimate.print_heading();
+    print_steps(estimate.schedule().program, costs, cache);
+    if (estimate.totals()) estimate.print_totals();
+  }
+  for (const auto& [name, fused] : {std::pair("fused", true), std::pair("unfused", false)}) {
+    const std::optional<Estimate> form = in_form(single, fused, costs, cache);
+    if (!form) continue;
+    const std::optional<Totals>& sum = form->totals();
+    json[name] = {{"total_us", sum ? Json(sum->total_us()) : Json()},
+                  {"forward_us", sum ? Json(sum->forward_us) : Json()},
+                  {"steps", steps_json(*form, costs, cache)}};
+    if (options.json) continue;
+    print_line(sum ? fmt::format("  {}: {} forward, {} in all", name, time_text(sum->forward_us),
+                                 time_text(sum->total_us()))
+                   : fmt::format("  {}: {}", name, form->schedule().costs[form->schedule().gaps()[0]].why));
+  }
   if (options.json) {
-    Json json = estimate.json();
     json.update(estimate.answer());
     json.update(measurer.json());
-    for (size_t i = 0; i < program.steps.size(); ++i) {
-      json["steps"][i]["candidates"] =
-          candidates_json(candidates_of(costs, program.problems[program.steps[i].problem], cache));
-    }
+    json["steps"] = steps_json(estimate, costs, cache);
     print_json(json);
-  } else {
-    estimate.print_heading();
-    for (const Step& step : program.steps) {
-      const KeyedProblem& problem = program.problems[step.problem];
-      print_line();
-      print_line(fmt::format("{}: {}", name_of(step.pass), problem.key));
-      print_candidates(candidates_of(costs, problem, cache), problem.problem.flops());
-    }
-    if (estimate.totals()) estimate.print_totals();
   }
   if (!estimate.totals()) estimate.report_gaps();
   return estimate.exit_code();

@@ -3,7 +3,6 @@
 #include <iostream>
 
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
 #include "tools/cli/commands.hpp"
 #include "tools/cli/estimate.hpp"
@@ -33,10 +32,7 @@ Exit print_answer(const SingleOperator& single, Costs& costs, const Options& opt
   return estimate.exit_code();
 }
 
-Exit query_command(const Options& given) {
-  // Programs read the answers unless a person is looking at them.
-  Options options = given;
-  options.json |= isatty(STDOUT_FILENO) == 0;
+Exit query_command(const Options& options) {
   const Overrides defaults = options.overrides();
   Costs costs(options);
   if (!options.json) print_line(costs.description());

@@ -17,13 +17,13 @@ RunReport execute(WorkerProcess& worker, const Execution& execution) {
 }
 
 Exit run_model(const Model& model, const Options& options, WorkerProcess& worker, Costs& costs) {
-  const Estimate estimate(model, lower_each_layout(model), costs, options.cache());
+  const Estimate estimate(model, lower_each_way(model), costs, options.cache());
   if (!estimate.totals()) return estimate.report(options, {{"run_us", nullptr}, {"verified", false}});
 
   const RunReport report = execute(worker, plan_execution(estimate.schedule(), options.files));
   const bool verified = report.faults.empty();
-  estimate.report(options,
-                  {{"run_us", report.run_us}, {"run_spread_us", report.spread_us}, {"verified", verified}});
+  (void)estimate.report(
+      options, {{"run_us", report.run_us}, {"run_spread_us", report.spread_us}, {"verified", verified}});
   if (!options.json) {
     const double estimate_us = estimate.totals()->total_us();
     print_line(fmt::format("Ran in {}, {}; the estimate of {} is {:+.1f}% off.", time_text(report.run_us),
@@ -47,7 +47,7 @@ Exit run_command(const Options& options) {
       reject("--results would overwrite {}", read);
   }
   // Bad input is reported before the GPU is asked for.
-  for (const Model& model : models) bind_sources(lower(model, Layout::nchw), files);
+  for (const Model& model : models) bind_sources(lower(model, {Layout::nchw}), files);
 
   WorkerProcess worker(options.worker());
   Costs costs(options, worker.environment());

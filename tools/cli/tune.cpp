@@ -33,7 +33,7 @@ Exit tune_command(const Options& options) {
   if (options.arguments.empty() && options.ops_file.empty()) reject("tune needs a model, or --ops FILE");
   Measurer measurer;
   const std::vector<Model> models = options.models();
-  for (const Model& model : models) measurer.want(lower_each_layout(model), options.cache());
+  for (const Model& model : models) measurer.want(lower_each_way(model), options.cache());
   const std::vector<SingleOperator> operators = read_operators(options, measurer);
 
   Costs costs = measurer.measure(options);
@@ -42,7 +42,7 @@ Exit tune_command(const Options& options) {
     if (!options.json) print_line();
     code = std::max(
         code,
-        Estimate(model, lower_each_layout(model), costs, options.cache()).report(options, measurer.json()));
+        Estimate(model, lower_each_way(model), costs, options.cache()).report(options, measurer.json()));
   }
   if (!operators.empty() && !options.json) print_line(costs.description());
   for (const SingleOperator& single : operators)

@@ -1,5 +1,6 @@
 #include "tuner/cuda/backend.hpp"
 
+#include <algorithm>
 #include <array>
 #include <future>
 
@@ -101,17 +102,23 @@ class CudaBackend : public Backend {
   [[nodiscard]] int64_t peak_bytes() const override { return rig_->peak_bytes; }
 
   [[nodiscard]] double floor_us(const Problem& problem) const override {
+    // Causal attention need not work out the half that it masks.
     const double arithmetic_us =
-        problem.flops() / (flops_per_cycle(architecture_, problem.dtype_name()) * sm_count_ * cycles_per_us_);
+        (problem.lead().number("causal") == 0 ? 1 : 0.5) * problem.flops() /
+        (flops_per_cycle(architecture_, problem.dtype_name()) * sm_count_ * cycles_per_us_);
     return rig_->harness.launch_us() +
            std::max(arithmetic_us, static_cast<double>(problem.bytes()) / bytes_per_us_);
   }
 
   std::vector<std::shared_ptr<Library>> libraries(const Problem& problem) override {
-    std::vector found = {cudnn_library(cudnn_, problem), cublas_library(cublas_, problem),
-                         own_library(architecture_, sm_count_, problem)};
-    std::erase(found, nullptr);
-    return found;
+    const auto all_for = [this](const Problem& one) {
+      std::vector found = {cudnn_library(cudnn_, one), recurrent_library(cudnn_, one),
+                           cublas_library(cublas_, one)};
+      std::erase(found, nullptr);
+      std::ranges::move(own_libraries(architecture_, sm_count_, one), std::back_inserter(found));
+      return found;
+    };
+    return with_stand_ins(all_for, problem);
   }
 
   std::unique_ptr<Bench> bench(const Problem& problem, Cache cache) override {

@@ -22,8 +22,13 @@ class CudaBench : public Bench {
         harness_(rig.harness),
         problem_(problem),
         offsets_(problem.tensors.size()) {
-    inputs_end_ = place(Role::input, kGuardBytes);
-    copy_bytes_ = place(Role::output, inputs_end_);
+    for (TensorId tensor = 0; tensor < offsets_.size(); ++tensor) {
+      const bool given =
+          problem.roles[tensor] == Role::input && problem.tensors[tensor].dtype != DType::opaque;
+      if (problem.roles[tensor] != Role::internal) (given ? inputs_ : written_).push_back(tensor);
+    }
+    inputs_end_ = place(inputs_, kGuardBytes);
+    copy_bytes_ = place(written_, inputs_end_);
     flush_bytes_ = cache == Cache::cold ? aligned(2 * rig.l2_bytes) : 0;
     copies_ = std::min(kMostCopies, 1 + flush_bytes_ / copy_bytes_);
     const int64_t bytes = copies_ * copy_bytes_ + flush_bytes_;
@@ -34,30 +39,9 @@ class CudaBench : public Bench {
 
   Trial try_out(const Plan& plan, const Expectation& expectation) override {
     samplers_.clear();
-    const Replay replay = timed(plan, 1);
-    char* const workspace_end = workspace() + plan.workspace_bytes();
-    harness_.poison(base() + inputs_end_, copy_bytes_ - inputs_end_);
-    harness_.poison(rig_.workspace.data(), kGuardBytes);
-    harness_.poison(workspace_end, kGuardBytes);
-
-    Trial trial{.time_us = harness_.run_us(replay)};
-    if (trial.time_us < kShortTrialUs) trial.time_us = std::min(trial.time_us, harness_.run_us(replay));
-
-    harness_.forget_findings();
-    harness_.checksum(base(), inputs_end_);
-    harness_.count_unpoisoned(rig_.workspace.data(), kGuardBytes);
-    harness_.count_unpoisoned(workspace_end, kGuardBytes);
-    for (const Probe& probe : expectation) {
-      const TensorType& type = problem_.tensors[probe.tensor];
-      char* const data = base() + offsets_[probe.tensor];
-      harness_.count_bad(data, type);
-      harness_.count_unpoisoned(data + type.bytes(), aligned(type.bytes()) - type.bytes() + kGuardBytes);
-      trial.values.push_back(harness_.gather(data, type.dtype, probe.offsets));
-    }
-    const Harness::Findings findings = harness_.findings();
-    trial.unwritten = static_cast<int64_t>(findings.bad_elements);
-    trial.strayed = findings.unpoisoned_bytes > 0 || findings.checksum != inputs_checksum_;
-    if (trial.strayed) fill_inputs();
+    Trial trial = launch_checked(plan, expectation);
+    if (plan.stand_in() != nullptr && !trial.strayed)
+      trial.values = launch_checked(*plan.stand_in(), expectation).values;
     return trial;
   }
 
@@ -74,10 +58,57 @@ class CudaBench : public Bench {
   [[nodiscard]] char* base(int64_t copy = 0) const { return rig_.tensors.data() + copy * copy_bytes_; }
   [[nodiscard]] char* workspace() const { return rig_.workspace.data() + kGuardBytes; }
 
-  int64_t place(Role role, int64_t offset) {
-    for (const TensorId tensor : problem_.with_role(role)) {
+  Trial launch_checked(const Plan& plan, const Expectation& expectation) {
+    const Replay replay = timed(plan, 1);
+    char* const workspace_end = workspace() + plan.workspace_bytes();
+    harness_.poison(base() + inputs_end_, copy_bytes_ - inputs_end_);
+    harness_.poison(rig_.workspace.data(), kGuardBytes);
+    harness_.poison(workspace_end, kGuardBytes);
+
+    Trial trial{.time_us = harness_.run_us(replay)};
+    if (trial.time_us < kShortTrialUs) trial.time_us = std::min(trial.time_us, harness_.run_us(replay));
+
+    harness_.forget_findings();
+    harness_.checksum(base(), inputs_end_);
+    harness_.count_unpoisoned(rig_.workspace.data(), kGuardBytes);
+    harness_.count_unpoisoned(workspace_end, kGuardBytes);
+    for (const TensorId tensor : written_) {
+      const int64_t bytes = problem_.tensors[tensor].bytes();
+      harness_.count_unpoisoned(base() + offsets_[tensor] + bytes, aligned(bytes) - bytes + kGuardBytes);
+    }
+    for (const Probe& probe : expectation) {
+      const TensorType& type = problem_.tensors[probe.tensor];
+      harness_.count_bad(base() + offsets_[probe.tensor], type);
+      trial.values.push_back(harness_.gather(base() + offsets_[probe.tensor], type.dtype, probe.offsets));
+    }
+    const Harness::Findings findings = harness_.findings();
+    trial.unwritten = static_cast<int64_t>(findings.bad_elements);
+    trial.strayed = findings.unpoisoned_bytes > 0 || findings.checksum != inputs_checksum_;
+    if (trial.strayed) fill_inputs();
+    return trial;
+  }
+
+  /// As in a real graph, an accumulator is the output itself.
+  [[nodiscard]] std::vector<void*> pointers(int64_t copy) const {
+    std::vector<void*> all;
+    for (const int64_t offset : offsets_) all.push_back(base(copy) + offset);
+    if (const auto accumulator = problem_.accumulator()) all[*accumulator] = all.back();
+    return all;
+  }
+
+  void prepare(const Plan& plan, int64_t copy) const {
+    cudaStream_t stream = harness_.stream().get();
+    if (const auto accumulator = problem_.accumulator()) {
+      check(cudaMemcpyAsync(base(copy) + offsets_.back(), base(copy) + offsets_[*accumulator],
+                            problem_.tensors.back().bytes(), cudaMemcpyDeviceToDevice, stream));
+    }
+    plan.prepare(pointers(copy), workspace(), stream);
+  }
+
+  int64_t place(const TensorIds& tensors, int64_t offset) {
+    for (const TensorId tensor : tensors) {
       offsets_[tensor] = offset;
-      offset += aligned(problem_.tensors[tensor].bytes()) + kGuardBytes;
+      offset += aligned(problem_.tensors[tensor].span_bytes()) + kGuardBytes;
     }
     return offset;
   }
@@ -85,7 +116,7 @@ class CudaBench : public Bench {
   void fill_inputs() {
     for (int64_t copy = 0; copy < copies_; ++copy) {
       harness_.poison(base(copy), inputs_end_);
-      for (const TensorId input : problem_.with_role(Role::input)) {
+      for (const TensorId input : inputs_) {
         harness_.fill(base(copy) + offsets_[input], problem_.tensors[input], problem_.range_of(input), input);
       }
     }
@@ -101,15 +132,12 @@ class CudaBench : public Bench {
     rig_.peak_bytes = std::max(rig_.peak_bytes.load(), rig_.tensors.bytes() + rig_.workspace.bytes());
 
     const auto enqueue = [&] {
-      std::vector<void*> pointers(offsets_.size());
-      for (int launch = 0; launch < launches; ++launch) {
-        std::ranges::transform(offsets_, pointers.begin(),
-                               [&](int64_t offset) { return base(launch % copies_) + offset; });
-        plan.launch(pointers, workspace(), harness_.stream().get());
-      }
+      for (int launch = 0; launch < launches; ++launch)
+        plan.launch(pointers(launch % copies_), workspace(), harness_.stream().get());
     };
-    // Reading, unlike writing, leaves no dirty lines whose eviction would then be timed.
     return harness_.timed(enqueue, [&] {
+      for (int64_t copy = 0; copy < std::min<int64_t>(copies_, launches); ++copy) prepare(plan, copy);
+      // Reading, unlike writing, leaves no dirty lines whose eviction would then be timed.
       if (flush_bytes_ > 0) harness_.checksum(base(copies_), flush_bytes_);
     });
   }
@@ -119,6 +147,8 @@ class CudaBench : public Bench {
   Harness& harness_;
   const Problem& problem_;
   std::vector<int64_t> offsets_;
+  TensorIds inputs_;
+  TensorIds written_;  ///< Outputs, and the opaque inputs that a plan prepares for itself.
   int64_t inputs_end_ = 0;
   int64_t copy_bytes_ = 0;
   int64_t copies_ = 1;

@@ -1,9 +1,8 @@
-// cuBLASLt is column-major, so a row-major C = A B is computed as its transpose, B' A'.
-
 #include <array>
 
 #include <fmt/format.h>
 
+#include "graph/window.hpp"
 #include "tuner/cuda/libraries.hpp"
 #include "tuner/cuda/runtime.hpp"
 
@@ -51,37 +50,54 @@ void set(const Operation& operation, cublasLtMatmulDescAttributes_t attribute, c
   check(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &value, sizeof value));
 }
 
-/// A product, perhaps with a bias for each column, in cuBLASLt's terms.
+bool is_row_major(const TensorType& matrices) { return matrices.strides.back() <= 1; }
+
+/// A product, perhaps batched, with a bias for each column or added into its output, in cuBLASLt's terms.
+/// That is column-major, so a row-major C = A B is computed as its transpose, B' A'.
 struct Product {
   Product(std::shared_ptr<CublasLt> library, const Problem& problem)
       : cublas(std::move(library)),
-        a(problem.primitives[0].inputs[0]),
-        b(problem.primitives[0].inputs[1]),
         c(problem.primitives.back().outputs[0]),
+        turned(is_row_major(problem.tensors[c])),
+        a(problem.primitives[0].inputs[turned ? 1 : 0]),
+        b(problem.primitives[0].inputs[turned ? 0 : 1]),
+        beta(problem.accumulator() ? 1 : 0),
         compute(problem.allows_tf32() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F),
         type(std::array{CUDA_R_32F, CUDA_R_16F, CUDA_R_16BF}.at(
             static_cast<size_t>(problem.tensors[c].dtype))),
         operation(create<Operation>(cublasLtMatmulDescCreate, compute, CUDA_R_32F)),
-        first(describe(problem.tensors[b], CUBLASLT_MATMUL_DESC_TRANSA)),
-        second(describe(problem.tensors[a], CUBLASLT_MATMUL_DESC_TRANSB)),
+        first(describe(problem.tensors[a], CUBLASLT_MATMUL_DESC_TRANSA)),
+        second(describe(problem.tensors[b], CUBLASLT_MATMUL_DESC_TRANSB)),
         result(describe(problem.tensors[c], CUBLASLT_MATMUL_DESC_TRANSC)) {
-    if (problem.primitives.size() == 1) return;
+    if (!problem.primitives.back().is("add")) return;
     bias = problem.primitives[1].inputs[1];
     set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
   }
 
-  [[nodiscard]] MatrixLayout describe(const TensorType& matrix,
+  [[nodiscard]] MatrixLayout describe(const TensorType& matrices,
                                       cublasLtMatmulDescAttributes_t transposition) const {
-    const bool row_major = matrix.is_packed(Layout::nchw);
-    set(operation, transposition, row_major ? CUBLAS_OP_N : CUBLAS_OP_T);
-    const int64_t contiguous = matrix.shape[row_major ? 1 : 0];
-    return create<MatrixLayout>(cublasLtMatrixLayoutCreate, type, contiguous, matrix.elements() / contiguous,
-                                contiguous);
+    const bool row_major = is_row_major(matrices);
+    set(operation, transposition, row_major == turned ? CUBLAS_OP_N : CUBLAS_OP_T);
+    const size_t inner = matrices.rank() - (row_major ? 1 : 2);
+    const size_t outer = matrices.rank() - (row_major ? 2 : 1);
+    auto layout =
+        create<MatrixLayout>(cublasLtMatrixLayoutCreate, type, matrices.shape[inner], matrices.shape[outer],
+                             std::max(matrices.strides[outer], matrices.shape[inner]));
+    if (matrices.rank() == 2) return layout;
+    const auto count = static_cast<int32_t>(matrices.shape[0]);
+    check(cublasLtMatrixLayoutSetAttribute(layout.get(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count,
+                                           sizeof count));
+    check(cublasLtMatrixLayoutSetAttribute(layout.get(), CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                           matrices.strides.data(), sizeof(int64_t)));
+    return layout;
   }
 
   std::shared_ptr<CublasLt> cublas;
-  TensorId a, b, c;
+  TensorId c;
+  bool turned;
+  TensorId a, b;
   std::optional<TensorId> bias;
+  float beta;
   cublasComputeType_t compute;
   cudaDataType_t type;
   Operation operation;
@@ -111,9 +127,8 @@ class CublasPlan : public Plan {
     const Product& p = product_;
     if (p.bias) set(p.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, tensors[*p.bias]);
     const float one = 1;
-    const float zero = 0;
-    check(cublasLtMatmul(p.cublas->handle.get(), p.operation.get(), &one, tensors[p.b], p.first.get(),
-                         tensors[p.a], p.second.get(), &zero, tensors[p.c], p.result.get(), tensors[p.c],
+    check(cublasLtMatmul(p.cublas->handle.get(), p.operation.get(), &one, tensors[p.a], p.first.get(),
+                         tensors[p.b], p.second.get(), &p.beta, tensors[p.c], p.result.get(), tensors[p.c],
                          p.result.get(), &algo_, workspace, workspace_bytes_,
                          static_cast<cudaStream_t>(stream)));
   }
@@ -153,6 +168,11 @@ class CublasLibrary : public Library {
     const auto preference = create<Preference>(cublasLtMatmulPreferenceCreate);
     check(cublasLtMatmulPreferenceSetAttribute(preference.get(), CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
                                                &workspace_bytes, sizeof workspace_bytes));
+    const uint32_t alignment = kTensorAlignment;
+    for (const auto operand :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES}) {
+      check(cublasLtMatmulPreferenceSetAttribute(preference.get(), operand, &alignment, sizeof alignment));
+    }
     std::vector<cublasLtMatmulHeuristicResult_t> results(most);
     int count = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
@@ -188,13 +208,10 @@ class CublasLibrary : public Library {
 };
 
 bool is_product(const Problem& problem) {
-  const Primitive& product = problem.primitives[0];
-  if (product.kind() != Kind::matmul || problem.output(product).rank() != 2 || problem.primitives.size() > 2)
-    return false;
-  if (problem.primitives.size() == 1) return true;
+  if (problem.primitives[0].kind() != Kind::matmul || problem.primitives.size() > 2) return false;
+  if (problem.primitives.size() == 1 || problem.accumulator()) return true;
   const Primitive& next = problem.primitives[1];
-  return next.info->name == "add" &&
-         problem.input(next, 1).shape == Shape{1, problem.output(product).shape[1]};
+  return next.is("add") && problem.input(next, 1).shape == Shape{1, problem.output(next).shape.back()};
 }
 
 }  // namespace
@@ -204,7 +221,8 @@ std::shared_ptr<CublasLt> start_cublas() {
 }
 
 std::shared_ptr<Library> cublas_library(const std::shared_ptr<CublasLt>& cublas, const Problem& problem) {
-  return is_product(problem) ? std::make_shared<CublasLibrary>(cublas, problem) : nullptr;
+  const Problem product = as_matrix_product(problem);
+  return is_product(product) ? std::make_shared<CublasLibrary>(cublas, product) : nullptr;
 }
 
 std::string cublas_version() {

@@ -1,6 +1,7 @@
 #include "tuner/cuda/cudnn_descriptor.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace opcost {
 namespace {
@@ -13,9 +14,20 @@ std::vector<cudnnBackendDescriptor_t> handles_of(const std::vector<Descriptor>& 
 
 }  // namespace
 
-Descriptor::Descriptor(cudnnBackendDescriptorType_t type) : state_(std::make_shared<State>()) {
-  check(cudnnBackendCreateDescriptor(type, &state_->handle));
+cudnnDataType_t cudnn_type(DType dtype) {
+  constexpr std::array kTypes = {CUDNN_DATA_FLOAT, CUDNN_DATA_HALF,  CUDNN_DATA_BFLOAT16,
+                                 CUDNN_DATA_UINT8, CUDNN_DATA_INT32, CUDNN_DATA_INT64};
+  return kTypes.at(static_cast<size_t>(dtype));
 }
+
+Descriptor::Descriptor(cudnnBackendDescriptorType_t type) : state_(std::make_shared<State>()) {
+  cudnnBackendDescriptor_t handle = nullptr;
+  check(cudnnBackendCreateDescriptor(type, &handle));
+  state_->handle.reset(handle, cudnnBackendDestroyDescriptor);
+}
+
+Descriptor::Descriptor(const std::shared_ptr<void>& owner, cudnnBackendDescriptor_t handle)
+    : state_(std::make_shared<State>(State{{}, {owner, handle}})) {}
 
 Descriptor& Descriptor::set(Attribute name, cudnnBackendAttributeType_t type, int64_t count,
                             const void* values) {

@@ -5,9 +5,12 @@
 #include <type_traits>
 #include <vector>
 
+#include "graph/tensor.hpp"
 #include "tuner/cuda/status.hpp"
 
 namespace opcost {
+
+cudnnDataType_t cudnn_type(DType dtype);
 
 template <class T>
 constexpr cudnnBackendAttributeType_t attribute_type() {
@@ -33,6 +36,8 @@ constexpr cudnnBackendAttributeType_t attribute_type() {
     return CUDNN_TYPE_POINTWISE_MODE;
   else if constexpr (std::is_same_v<T, cudnnReduceTensorOp_t>)
     return CUDNN_TYPE_REDUCTION_OPERATOR_TYPE;
+  else if constexpr (std::is_same_v<T, cudnnGenStatsMode_t>)
+    return CUDNN_TYPE_GENSTATS_MODE;
   else if constexpr (std::is_same_v<T, cudnnResampleMode_t>)
     return CUDNN_TYPE_RESAMPLE_MODE;
   else if constexpr (std::is_same_v<T, cudnnPaddingMode_t>)
@@ -59,6 +64,8 @@ class Descriptor {
   using Attribute = cudnnBackendAttributeName_t;
 
   explicit Descriptor(cudnnBackendDescriptorType_t type);
+  /// One that `owner` made, and destroys.
+  Descriptor(const std::shared_ptr<void>& owner, cudnnBackendDescriptor_t handle);
 
   template <class T>
   Descriptor& set(Attribute name, const T& value) {
@@ -94,17 +101,14 @@ class Descriptor {
     return read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
   }
 
-  [[nodiscard]] cudnnBackendDescriptor_t get() const { return state_->handle; }
+  [[nodiscard]] cudnnBackendDescriptor_t get() const {
+    return static_cast<cudnnBackendDescriptor_t>(state_->handle.get());
+  }
 
  private:
   struct State {
-    State() = default;
-    State(const State&) = delete;
-    State& operator=(const State&) = delete;
-    ~State() { cudnnBackendDestroyDescriptor(handle); }
-
-    cudnnBackendDescriptor_t handle = nullptr;
     std::vector<Descriptor> parts;
+    std::shared_ptr<void> handle;
   };
 
   Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, int64_t count, const void* values);

@@ -4,20 +4,11 @@
 
 #include <fmt/format.h>
 
+#include "tuner/cuda/cudnn_attention.hpp"
 #include "tuner/cuda/cudnn_translator.hpp"
 #include "tuner/cuda/libraries.hpp"
-#include "tuner/cuda/runtime.hpp"
 
 namespace opcost {
-
-class Cudnn {
- public:
-  using Handle = Owned<cudnnHandle_t, cudnnDestroy>;
-
-  Handle building;  ///< Only tells cuDNN which GPU is meant, so all threads share it.
-  Handle launching;
-  std::optional<Descriptor> described_device;
-};
 
 namespace {
 
@@ -120,8 +111,7 @@ class CudnnPlan : public Plan {
                                      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers)
                                      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace)
                                      .finalize();
-    check(cudnnSetStream(cudnn_->launching.get(), static_cast<cudaStream_t>(stream)));
-    check(cudnnBackendExecute(cudnn_->launching.get(), plan_.get(), arguments.get()));
+    check(cudnnBackendExecute(cudnn_->on(stream), plan_.get(), arguments.get()));
   }
 
  private:
@@ -133,13 +123,12 @@ class CudnnPlan : public Plan {
 
 class CudnnLibrary : public Library {
  public:
-  CudnnLibrary(std::shared_ptr<Cudnn> cudnn, const Problem& problem, Descriptor graph,
-               std::vector<float> constants)
+  CudnnLibrary(std::shared_ptr<Cudnn> cudnn, Problem problem, Descriptor graph, std::vector<float> constants)
       : cudnn_(std::move(cudnn)),
         graph_(std::move(graph)),
-        roles_(problem.roles),
+        problem_(std::move(problem)),
         constants_(std::move(constants)),
-        true_fp32_(problem.dtype_name() == "fp32" && problem.flops() > 0) {}
+        true_fp32_(problem_.dtype_name() == "fp32" && problem_.flops() > 0) {}
 
   [[nodiscard]] std::string name() const override { return "cudnn"; }
 
@@ -177,12 +166,20 @@ class CudnnLibrary : public Library {
   }
 
   [[nodiscard]] std::shared_ptr<Plan> build(const Algorithm& algorithm) const override {
+    if (problem_.lead().kind() == Kind::attention) {
+      std::map<cudnnBackendKnobType_t, int64_t> knobs;
+      for (const auto& [name, value] : algorithm.knobs) knobs[knob_type(name)] = value;
+      return attention_plan(cudnn_, problem_, parse_number<int64_t>(algorithm.engine).value_or(-1), knobs);
+    }
     Descriptor plan =
         on_device(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
     if (cudnn_->building) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, cudnn_->building.get());
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
              configure(engine_of(algorithm).finalize(), algorithm).finalize());
-    return std::make_shared<CudnnPlan>(cudnn_, plan.finalize(), roles_, constants_);
+    std::vector<Role> roles = problem_.roles;
+    // cuDNN knows an accumulator only as the output.
+    if (const auto accumulator = problem_.accumulator()) roles[*accumulator] = Role::internal;
+    return std::make_shared<CudnnPlan>(cudnn_, plan.finalize(), roles, constants_);
   }
 
  private:
@@ -265,7 +262,7 @@ class CudnnLibrary : public Library {
 
   std::shared_ptr<Cudnn> cudnn_;
   Descriptor graph_;
-  std::vector<Role> roles_;
+  Problem problem_;
   std::vector<float> constants_;
   bool true_fp32_;
   std::set<int64_t> listed_engines_;
@@ -273,31 +270,17 @@ class CudnnLibrary : public Library {
 
 }  // namespace
 
-std::shared_ptr<Cudnn> start_cudnn() {
-  return std::make_shared<Cudnn>(
-      Cudnn{create<Cudnn::Handle>(cudnnCreate), create<Cudnn::Handle>(cudnnCreate), {}});
-}
-
-std::shared_ptr<Cudnn> describe_cudnn(const std::string& device_json) {
-  const std::vector<char> text(device_json.c_str(), device_json.c_str() + device_json.size() + 1);
-  return std::make_shared<Cudnn>(
-      Cudnn{.described_device = Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
-                                    .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, text)
-                                    .finalize()});
-}
-
 std::shared_ptr<Library> cudnn_library(const std::shared_ptr<Cudnn>& cudnn, const Problem& problem) {
+  if (problem.lead().kind() == Kind::attention) {
+    const std::optional<Descriptor> graph = attention_graph(cudnn, problem);
+    return graph ? std::make_shared<CudnnLibrary>(cudnn, problem, *graph, std::vector<float>{}) : nullptr;
+  }
   std::optional<CudnnGraph> translated = to_cudnn_graph(problem);
   if (!translated) return nullptr;
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   if (cudnn->building) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, cudnn->building.get());
   if (!graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, translated->operations).try_finalize()) return nullptr;
   return std::make_shared<CudnnLibrary>(cudnn, problem, graph, std::move(translated->constants));
-}
-
-std::string cudnn_version() {
-  const size_t version = cudnnGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
 }  // namespace opcost

@@ -1,7 +1,6 @@
 #include "tuner/cuda/cudnn_translator.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "graph/window.hpp"
 #include "tuner/backend.hpp"
@@ -10,14 +9,6 @@ namespace opcost {
 namespace {
 
 using Attribute = Descriptor::Attribute;
-
-constexpr int64_t kAlignmentBytes = 16;
-
-cudnnDataType_t cudnn_type(DType dtype) {
-  constexpr std::array kTypes = {CUDNN_DATA_FLOAT, CUDNN_DATA_HALF,  CUDNN_DATA_BFLOAT16,
-                                 CUDNN_DATA_UINT8, CUDNN_DATA_INT32, CUDNN_DATA_INT64};
-  return kTypes.at(static_cast<size_t>(dtype));
-}
 
 struct ConvNames {
   cudnnBackendDescriptorType_t operation;
@@ -49,9 +40,13 @@ struct Function {
 };
 
 const std::map<std::string_view, Function> kFunctions = {
-    {"add", {CUDNN_POINTWISE_ADD}},           {"copy", {CUDNN_POINTWISE_IDENTITY}},
-    {"relu", {CUDNN_POINTWISE_RELU_FWD}},     {"relu_grad", {CUDNN_POINTWISE_RELU_BWD}},
-    {"relu6", {CUDNN_POINTWISE_RELU_FWD, 6}}, {"relu6_grad", {CUDNN_POINTWISE_RELU_BWD, 6}},
+    {"add", {CUDNN_POINTWISE_ADD}},
+    {"mul", {CUDNN_POINTWISE_MUL}},
+    {"copy", {CUDNN_POINTWISE_IDENTITY}},
+    {"relu", {CUDNN_POINTWISE_RELU_FWD}},
+    {"relu_grad", {CUDNN_POINTWISE_RELU_BWD}},
+    {"relu6", {CUDNN_POINTWISE_RELU_FWD, 6}},
+    {"relu6_grad", {CUDNN_POINTWISE_RELU_BWD, 6}},
 };
 
 class Translator {
@@ -59,10 +54,18 @@ class Translator {
   explicit Translator(const Problem& problem) : problem_(problem) {}
 
   CudnnGraph translate() && {
+    if (problem_.is_tied()) throw Refusal("no such operation");
     for (TensorId tensor = 0; tensor < problem_.tensors.size(); ++tensor) {
       tensors_.push_back(describe(problem_.tensors[tensor], tensor)
                              .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, problem_.roles[tensor] == Role::internal)
                              .finalize());
+    }
+    if (problem_.accumulator()) {
+      // A convolution adds into its output by itself.
+      Primitive first = problem_.primitives[0];
+      first.outputs = problem_.primitives.back().outputs;
+      if (!is_conv(first.kind())) throw Refusal("no such operation");
+      return {{convolution(first, 1).finalize()}, {}};
     }
     for (const Primitive& primitive : problem_.primitives)
       graph_.operations.push_back(operation(primitive).finalize());
@@ -90,9 +93,7 @@ class Translator {
                                });
     const Layout layout = channels_last ? Layout::nhwc : Layout::nchw;
     if (type.is_packed(layout)) return packed_strides(type.shape, layout);
-    Shape strides = type.strides;
-    std::ranges::replace(strides, 0, type.elements());
-    return strides;
+    return strides_without_zeros(type);
   }
 
   [[nodiscard]] Descriptor describe(const TensorType& given, size_t id) const {
@@ -102,7 +103,7 @@ class Translator {
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, cudnn_type(type.dtype))
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, type.shape)
         .set(CUDNN_ATTR_TENSOR_STRIDES, cudnn_strides(type))
-        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, kAlignmentBytes);
+        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, kTensorAlignment);
   }
 
   Descriptor constant(const Primitive& primitive, std::string_view attribute) {
@@ -133,18 +134,19 @@ class Translator {
 
   Descriptor operation(const Primitive& primitive) {
     const Kind kind = primitive.kind();
-    if (is_conv(kind)) return convolution(primitive);
+    if (is_conv(kind)) return convolution(primitive, 0);
     if (kind == Kind::matmul) return matmul(primitive);
     if (kind == Kind::pointwise) return pointwise(primitive);
     if (kind == Kind::sum || kind == Kind::mean) return reduction(primitive);
     if (kind == Kind::max_pool || kind == Kind::avg_pool || kind == Kind::avg_pool_grad)
       return pool(primitive);
-    if (kind == Kind::norm) return norm(primitive);
-    if (kind == Kind::norm_grad) return norm_grad(primitive);
+    if (primitive.is("batch_norm")) return norm(primitive);
+    if (primitive.is("batch_norm_grad")) return norm_grad(primitive);
+    if (primitive.is("statistics")) return statistics(primitive);
     throw Refusal("no such operation");
   }
 
-  [[nodiscard]] Descriptor convolution(const Primitive& primitive) const {
+  [[nodiscard]] Descriptor convolution(const Primitive& primitive, float beta) const {
     const Window slide = window(primitive);
     const ConvNames& names = kConvNames.at(primitive.kind());
     const ConvTensors conv = conv_tensors(primitive);
@@ -159,7 +161,7 @@ class Translator {
                                     .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, slide.stride)
                                     .finalize())
         .set(names.alpha, 1.0F)
-        .set(names.beta, 0.0F)
+        .set(names.beta, beta)
         .set(names.x, tensors_[conv.x])
         .set(names.w, tensors_[conv.w])
         .set(names.y, tensors_[conv.y]);
@@ -232,6 +234,14 @@ class Translator {
         .set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, settings);
   }
 
+  [[nodiscard]] Descriptor statistics(const Primitive& primitive) const {
+    return connect(CUDNN_BACKEND_OPERATION_GEN_STATS_DESCRIPTOR, primitive,
+                   {CUDNN_ATTR_OPERATION_GENSTATS_XDESC, CUDNN_ATTR_OPERATION_GENSTATS_SUMDESC,
+                    CUDNN_ATTR_OPERATION_GENSTATS_SQSUMDESC})
+        .set(CUDNN_ATTR_OPERATION_GENSTATS_MODE, CUDNN_GENSTATS_SUM_SQSUM)
+        .set(CUDNN_ATTR_OPERATION_GENSTATS_MATH_PREC, CUDNN_DATA_FLOAT);
+  }
+
   Descriptor norm(const Primitive& primitive) {
     return connect(CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR, primitive,
                    {CUDNN_ATTR_OPERATION_NORM_FWD_XDESC, CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC,
@@ -262,6 +272,15 @@ class Translator {
 };
 
 }  // namespace
+
+Shape strides_without_zeros(const TensorType& type) {
+  Shape strides = type.strides;
+  if (strides.back() == 0 && std::ranges::count(strides, 1) == 0) strides.back() = 1;
+  const size_t outer =
+      type.axis_order().at(std::min<size_t>(type.rank() - 1, std::ranges::count(type.shape, 1)));
+  std::ranges::replace(strides, 0, std::max<int64_t>(1, type.shape[outer] * type.strides[outer]));
+  return strides;
+}
 
 std::optional<CudnnGraph> to_cudnn_graph(const Problem& problem) {
   try {

@@ -15,6 +15,9 @@ struct CudnnGraph {
   std::vector<float> constants;
 };
 
+/// cuDNN wants a stride for an axis of size 1 too.
+Shape strides_without_zeros(const TensorType& type);
+
 /// None for a problem with a primitive that cuDNN's graph API lacks.
 std::optional<CudnnGraph> to_cudnn_graph(const Problem& problem);
 

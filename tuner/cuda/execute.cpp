@@ -30,7 +30,7 @@ void load_sources(const Harness& harness, char* memory, const Execution& executi
 void save_results(const Harness& harness, const char* memory, const Execution& execution) {
   std::map<std::string, HostTensor> tensors;
   for (const Execution::Port& result : execution.results) {
-    HostTensor& tensor = tensors[result.name] = {result.type, std::vector<char>(result.type.bytes())};
+    HostTensor& tensor = tensors[result.name] = {result.type, std::vector<char>(result.type.span_bytes())};
     harness.stream().download(tensor.data.data(), memory + result.offset, tensor.data.size());
   }
   write_tensor_file(execution.results_file, tensors);

@@ -35,8 +35,8 @@ void Harness::launch(const char* kernel, int64_t work, Args... args) const {
 }
 
 void Harness::fill(void* data, const TensorType& type, Range range, uint64_t seed) const {
-  launch("fill", type.elements(), type.dtype, data, type.elements(), static_cast<float>(range.low),
-         static_cast<float>(range.high), seed);
+  launch("fill", type.span(), type.dtype, data, type.span(), static_cast<float>(range.low),
+         static_cast<float>(range.high), seed, range.row_stride, range.rows);
 }
 
 void Harness::poison(void* data, int64_t bytes) const {
@@ -64,7 +64,7 @@ void Harness::forget_findings() const {
 }
 
 void Harness::count_bad(void* data, const TensorType& type) const {
-  launch("count_bad", type.elements(), type.dtype, data, type.elements(),
+  launch("count_bad", type.span(), type.dtype, data, type.span(),
          findings_.data() + offsetof(Findings, bad_elements));
 }
 

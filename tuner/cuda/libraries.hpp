@@ -1,4 +1,4 @@
-// The three sources of candidates. Each gives null for a problem that it has no way to express.
+// The sources of candidates. Each gives null for a problem that it has no way to express.
 #pragma once
 
 #include <memory>
@@ -17,12 +17,13 @@ std::shared_ptr<Cudnn> start_cudnn();
 /// nothing.
 std::shared_ptr<Cudnn> describe_cudnn(const std::string& device_json);
 std::shared_ptr<Library> cudnn_library(const std::shared_ptr<Cudnn>& cudnn, const Problem& problem);
+std::shared_ptr<Library> recurrent_library(const std::shared_ptr<Cudnn>& cudnn, const Problem& problem);
 std::string cudnn_version();
 
 std::shared_ptr<CublasLt> start_cublas();
 std::shared_ptr<Library> cublas_library(const std::shared_ptr<CublasLt>& cublas, const Problem& problem);
 std::string cublas_version();
 
-std::shared_ptr<Library> own_library(int architecture, int sm_count, const Problem& problem);
+std::vector<std::shared_ptr<Library>> own_libraries(int architecture, int sm_count, const Problem& problem);
 
 }  // namespace opcost

@@ -3,17 +3,12 @@
 #include <string>
 
 #include "tuner/cuda/runtime.hpp"
+#include "tuner/kernels/kernel.hpp"
 
 namespace opcost {
 
 /// Machine code for a compute capability such as 90. Needs no GPU.
 std::string compile_cuda(const std::string& source, int architecture);
-
-struct Grid {
-  int64_t blocks = 1;
-  int64_t threads = 1;
-  bool cooperative = false;  ///< All blocks must run at once.
-};
 
 /// Compiled kernels on the GPU, with their own copy of any global variables.
 class Module {

@@ -3,26 +3,22 @@
 
 #include "tuner/cuda/libraries.hpp"
 #include "tuner/cuda/module.hpp"
-#include "tuner/kernels/source.hpp"
 
 namespace opcost {
 namespace {
 
 class OwnPlan : public Plan {
  public:
-  OwnPlan(const std::string& code, const Space& space, const Variant& variant, int sm_count)
-      : module_(code), kernel_(module_.kernel("kernel")), roles_(space.problem.roles) {
-    const int64_t splits = variant.splits(space, sm_count);
-    grid_ = {variant.tiles(space) * splits, variant.threads, space.reductions > 0 && splits > 1};
-    if (!grid_.cooperative) return;
-    workspace_bytes_ = space.reductions * grid_.blocks * variant.across * space.lanes * size_of(DType::fp32);
+  OwnPlan(const std::string& code, const Grid& grid, std::vector<Role> roles, int sm_count)
+      : module_(code), kernel_(module_.kernel("kernel")), roles_(std::move(roles)), grid_(grid) {
+    if (!grid.cooperative) return;
     int resident = 0;
-    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel_, static_cast<int>(variant.threads),
-                                                        0));
-    if (grid_.blocks > int64_t{resident} * sm_count) throw Refusal("its blocks cannot all run at once");
+    check(
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel_, static_cast<int>(grid.threads), 0));
+    if (grid.blocks > int64_t{resident} * sm_count) throw Refusal("its blocks cannot all run at once");
   }
 
-  [[nodiscard]] int64_t workspace_bytes() const override { return workspace_bytes_; }
+  [[nodiscard]] int64_t workspace_bytes() const override { return grid_.workspace_bytes; }
 
   void launch(std::span<void* const> tensors, void* workspace, void* stream) const override {
     std::vector<void*> pointers(tensors.begin(), tensors.end());
@@ -39,47 +35,47 @@ class OwnPlan : public Plan {
   const void* kernel_;
   std::vector<Role> roles_;
   Grid grid_;
-  int64_t workspace_bytes_ = 0;
 };
 
 class OwnLibrary : public Library {
  public:
-  OwnLibrary(int architecture, int sm_count, Space space)
-      : architecture_(architecture), sm_count_(sm_count), space_(std::move(space)) {}
+  OwnLibrary(int architecture, int sm_count, std::shared_ptr<Kernel> kernel, std::vector<Role> roles)
+      : architecture_(architecture),
+        sm_count_(sm_count),
+        kernel_(std::move(kernel)),
+        roles_(std::move(roles)) {}
 
-  [[nodiscard]] std::string name() const override { return std::string(kOwnLibrary); }
+  [[nodiscard]] std::string name() const override { return kernel_->name(); }
 
   std::vector<Candidate> list(Reach reach) override {
-    return candidates(reach == Reach::suggested ? suggested_variants(space_, sm_count_)
-                                                : std::vector<Variant>{});
+    return candidates(reach == Reach::suggested ? kernel_->suggested(sm_count_) : std::vector<Knobs>{});
   }
 
   std::vector<Candidate> neighbours(const Candidate& candidate) override {
-    return candidates(neighbouring_variants(space_, Variant::of(candidate.algorithm)));
+    return candidates(kernel_->neighbours(candidate.algorithm.knobs));
   }
 
   [[nodiscard]] std::shared_ptr<Plan> build(const Algorithm& algorithm) const override {
-    const Variant variant = Variant::of(algorithm);
-    if (algorithm_of(space_, variant).engine != algorithm.engine)
+    if (kernel_->algorithm(algorithm.knobs).engine != algorithm.engine)
       throw Refusal("the kernel has changed since it was measured");
-    return std::make_shared<OwnPlan>(code(algorithm.engine, variant).get(), space_, variant, sm_count_);
+    return std::make_shared<OwnPlan>(code(algorithm).get(), kernel_->grid(algorithm.knobs, sm_count_), roles_,
+                                     sm_count_);
   }
 
  private:
-  [[nodiscard]] std::vector<Candidate> candidates(const std::vector<Variant>& variants) const {
+  [[nodiscard]] std::vector<Candidate> candidates(const std::vector<Knobs>& variants) const {
     std::vector<Candidate> result;
-    for (const Variant& variant : variants)
-      result.push_back({algorithm_of(space_, variant), BuildCost::light});
+    for (const Knobs& knobs : variants) result.push_back({kernel_->algorithm(knobs), BuildCost::light});
     return result;
   }
 
   /// Variants that differ only in their launch share one compilation, done by whoever waits first.
-  std::shared_future<std::string> code(const std::string& hash, const Variant& variant) const {
+  std::shared_future<std::string> code(const Algorithm& algorithm) const {
     const std::lock_guard lock(mutex_);
-    auto& known = code_[hash];
+    auto& known = code_[algorithm.engine];
     if (!known.valid()) {
-      known = std::async(std::launch::deferred, [this, variant] {
-        return compile_cuda(kernel_source(space_, variant), architecture_);
+      known = std::async(std::launch::deferred, [this, algorithm] {
+        return compile_cuda(kernel_->source(algorithm.knobs), architecture_);
       });
     }
     return known;
@@ -87,16 +83,19 @@ class OwnLibrary : public Library {
 
   int architecture_;
   int sm_count_;
-  Space space_;
+  std::shared_ptr<Kernel> kernel_;
+  std::vector<Role> roles_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, std::shared_future<std::string>> code_;
 };
 
 }  // namespace
 
-std::shared_ptr<Library> own_library(int architecture, int sm_count, const Problem& problem) {
-  std::optional<Space> space = space_of(problem);
-  return space ? std::make_shared<OwnLibrary>(architecture, sm_count, std::move(*space)) : nullptr;
+std::vector<std::shared_ptr<Library>> own_libraries(int architecture, int sm_count, const Problem& problem) {
+  std::vector<std::shared_ptr<Library>> libraries;
+  for (const auto& kernel : kernels_for(problem))
+    libraries.push_back(std::make_shared<OwnLibrary>(architecture, sm_count, kernel, problem.roles));
+  return libraries;
 }
 
 }  // namespace opcost

@@ -31,9 +31,11 @@ void add_to(unsigned long long* total, unsigned long long part) {
 }
 
 extern "C" __global__ void fill(int dtype, void* data, int64 count, float low, float high,
-                                unsigned long long seed) {
+                                unsigned long long seed, int64 row_stride, int64 rows) {
   with_type(dtype, data, [&](auto* elements) {
-    for_each(count, [&](int64 i) { assign(elements[i], opcost::uniform_in(low, high, seed, i)); });
+    for_each(count, [&](int64 i) {
+      assign(elements[i], opcost::uniform_in(low, high, seed, opcost::repeated(i, row_stride, rows)));
+    });
   });
 }
 
@@ -56,13 +58,14 @@ template <class T>
 unsigned long long count_bad_in(const T* elements, int64 count) {
   constexpr int kAtOnce = sizeof(uint4) / sizeof(T);
   unsigned long long bad = 0;
-  for_each(count / kAtOnce, [&](int64 i) {
+  const int64 groups = reinterpret_cast<int64>(elements) % sizeof(uint4) == 0 ? count / kAtOnce : 0;
+  for_each(groups, [&](int64 i) {
     const uint4 words = reinterpret_cast<const uint4*>(elements)[i];
     T several[kAtOnce];
     memcpy(several, &words, sizeof words);
     for (const T element : several) bad += is_bad(element);
   });
-  for_each(count % kAtOnce, [&](int64 i) { bad += is_bad(elements[count - 1 - i]); });
+  for_each(count - groups * kAtOnce, [&](int64 i) { bad += is_bad(elements[count - 1 - i]); });
   return bad;
 }
 

@@ -1,5 +1,3 @@
-// In generated code, tensor N is `pN` in memory and `vN` in registers, and axis N has the coordinate `cN`.
-
 #include "tuner/kernels/source.hpp"
 
 #include <algorithm>
@@ -9,7 +7,10 @@
 
 #include "embedded/block.cuh.hpp"
 #include "embedded/elements.cuh.hpp"
+#include "embedded/lanes.cuh.hpp"
+#include "embedded/math.cuh.hpp"
 #include "embedded/random.cuh.hpp"
+#include "tuner/kernels/kernel.hpp"
 
 namespace opcost {
 namespace {
@@ -17,9 +18,11 @@ namespace {
 class KernelWriter {
  public:
   KernelWriter(const Space& space, const Variant& variant)
-      : space_(space), problem_(space.problem), variant_(variant), stage_(problem_.tensors.size()) {
-    axes_ = space.kept;
-    axes_.insert(axes_.end(), space.looped.begin(), space.looped.end());
+      : space_(space),
+        problem_(space.problem),
+        variant_(variant),
+        axes_(space.axes()),
+        stage_(problem_.tensors.size()) {
     for (const Primitive& primitive : problem_.primitives) {
       int latest = 0;
       for (const TensorId input : primitive.inputs) latest = std::max(latest, stage_[input]);
@@ -42,23 +45,13 @@ class KernelWriter {
   }
 
   void write_head() {
-    int64_t largest = 0;
-    std::string parameters;
-    for (TensorId tensor = 0; tensor < problem_.tensors.size(); ++tensor) {
-      largest = std::max(largest, problem_.tensors[tensor].elements());
-      if (problem_.roles[tensor] == Role::internal) continue;
-      parameters +=
-          fmt::format("{}{}* __restrict__ p{}, ", problem_.roles[tensor] == Role::input ? "const " : "",
-                      name_of(problem_.tensors[tensor].dtype), tensor);
-    }
-    line("{}using Index = unsigned {};", source_preamble(), largest < (1 << 30) ? "int" : "long long");
-    line("constexpr int kLanes = {}, kThreads = {}, kAcross = {}, kUnroll = {};", space_.lanes,
-         variant_.threads, variant_.across, variant_.unroll);
-    line("constexpr Index kKept = {}, kLooped = {}, kTiles = {};", space_.steps(space_.kept),
-         space_.steps(space_.looped), variant_.tiles(space_));
-    line("constexpr bool kInnerIsKept = {};\n{}", space_.inner_is_kept(), embedded::kBlock);
-    line("extern \"C\" __global__ void __launch_bounds__(kThreads) kernel({}float* workspace) {{",
-         parameters);
+    const int64_t kept = space_.steps(space_.kept);
+    line("{}constexpr int kAcross = {}, kUnroll = {};",
+         kernel_preamble(problem_, space_.lanes, variant_.threads), variant_.across, variant_.unroll);
+    line("constexpr Index kKept = {}, kLooped = {}, kTiles = {};", kept, space_.steps(space_.looped),
+         ceil_div(kept, variant_.across));
+    line("constexpr bool kInnerIsKept = {};\n{}{}{}", space_.inner_is_kept(), embedded::kBlock,
+         embedded::kMath, kernel_signature(problem_));
     line("const Index slot = Index{{tile()}} * kAcross + across();");
     line("const bool live = slot < kKept;");
     line("const Index k = live ? slot : 0;");
@@ -173,8 +166,8 @@ class KernelWriter {
     if (producer == nullptr || producer->kind() == Kind::first) {
       line("const Lanes v{} = widen({});", tensor,
            load(producer == nullptr ? tensor : producer->inputs[0], space_.kept));
-    } else if (is_pool(producer->kind())) {
-      text_ += pool_source(space_, *producer);
+    } else if (is_gather(producer->kind())) {
+      text_ += gather_source(space_, *producer);
       defined_.insert(producer->outputs.begin(), producer->outputs.end());
     } else {
       define_pointwise(*producer);
@@ -183,7 +176,8 @@ class KernelWriter {
 
   void define_pointwise(const Primitive& primitive) {
     const TensorId result = primitive.outputs[0];
-    std::string operands = fmt::format("const float value = {:a}", primitive.number("value"));
+    std::string operands =
+        fmt::format("const double exact = {:a}; const float value = exact", primitive.number("value"));
     char name = 'a';
     for (const TensorId input : primitive.inputs) {
       define(input);
@@ -228,6 +222,25 @@ class KernelWriter {
 
 std::string source_preamble() { return fmt::format("{}\n{}\n", embedded::kRandom, embedded::kElements); }
 
+std::string kernel_preamble(const Problem& problem, int64_t lanes, int64_t threads) {
+  const int64_t largest = std::ranges::max(problem.tensors, {}, &TensorType::span).span();
+  return fmt::format("{}using Index = unsigned {};\nconstexpr int kLanes = {}, kThreads = {};\n{}",
+                     source_preamble(), largest < (1 << 30) ? "int" : "long long", lanes, threads,
+                     embedded::kLanes);
+}
+
+std::string kernel_signature(const Problem& problem) {
+  std::string parameters;
+  for (TensorId tensor = 0; tensor < problem.tensors.size(); ++tensor) {
+    if (problem.roles[tensor] == Role::internal) continue;
+    parameters +=
+        fmt::format("{}{}* __restrict__ p{}, ", problem.roles[tensor] == Role::input ? "const " : "",
+                    name_of(problem.tensors[tensor].dtype), tensor);
+  }
+  return fmt::format(
+      "extern \"C\" __global__ void __launch_bounds__(kThreads) kernel({}float* workspace) {{\n", parameters);
+}
+
 std::string offset_source(const TensorType& type, const std::vector<size_t>& axes, std::string_view name) {
   Names terms;
   for (const size_t axis : axes) {
@@ -236,7 +249,7 @@ std::string offset_source(const TensorType& type, const std::vector<size_t>& axe
   return terms.empty() ? "0" : fmt::format("({})", fmt::join(terms, " + "));
 }
 
-std::string kernel_source(const Space& space, const Variant& variant) {
+std::string general_source(const Space& space, const Variant& variant) {
   return KernelWriter(space, variant).write();
 }
 

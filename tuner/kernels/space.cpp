@@ -8,8 +8,19 @@ namespace {
 
 constexpr int64_t kWidestLoadBytes = 16;
 
+/// The tensors that are read or made at the thread's own coordinates.
+std::vector<TensorType> aligned_tensors(const Problem& problem) {
+  std::vector<TensorType> found;
+  for (const Primitive& primitive : problem.primitives) {
+    for (const TensorId input : is_gather(primitive.kind()) ? TensorIds{} : primitive.inputs)
+      found.push_back(problem.tensors[input]);
+    for (const TensorId output : primitive.outputs) found.push_back(problem.tensors[output]);
+  }
+  return found;
+}
+
 /// The shape whose axes of size 1 are looped: that of the reductions' results, or without any, that of the
-/// smallest broadcast input, so that it is loaded once. None if reductions differ in their axes.
+/// largest broadcast tensor, so that it is worked out once. None if reductions differ in their axes.
 std::optional<Shape> narrow_shape(const Space& space) {
   const Problem& problem = space.problem;
   std::optional<Shape> narrow;
@@ -21,54 +32,78 @@ std::optional<Shape> narrow_shape(const Space& space) {
     narrow = result;
   }
   if (narrow) return narrow;
-  int64_t least = is_pool(problem.primitives[0].kind()) ? 0 : element_count(space.shape);
-  for (const TensorId input : problem.with_role(Role::input)) {
-    const TensorType& type = problem.tensors[input];
-    if (type.elements() == 1 || type.elements() >= least) continue;
-    least = type.elements();
-    narrow = type.shape;
+  narrow = Shape(space.shape.size(), 1);
+  for (const TensorType& tensor : aligned_tensors(problem)) {
+    if (tensor.shape != space.shape && tensor.elements() > element_count(*narrow)) narrow = tensor.shape;
   }
-  return narrow.value_or(Shape(space.shape.size(), 1));
+  return narrow;
+}
+
+bool is_supported(const Problem& problem, const Primitive& primitive) {
+  const Kind kind = primitive.kind();
+  if (kind == Kind::pointwise || is_reduction(kind)) return true;
+  return (is_gather(kind) || kind == Kind::first) &&
+         std::ranges::all_of(primitive.inputs,
+                             [&](TensorId input) { return problem.roles[input] == Role::input; });
 }
 
 }  // namespace
+
+int64_t lanes_along(const Problem& problem, const Shape& shape, size_t axis) {
+  const auto floating = std::ranges::find_if(problem.tensors, is_floating, &TensorType::dtype);
+  int64_t lanes =
+      std::gcd(shape[axis], kWidestLoadBytes /
+                                size_of(floating == problem.tensors.end() ? DType::int64 : floating->dtype));
+  for (TensorId tensor = 0; tensor < problem.tensors.size(); ++tensor) {
+    const TensorType& type = problem.tensors[tensor];
+    if (problem.roles[tensor] == Role::internal || type.strides[axis] != 1) continue;
+    // A tensor of another length is read lane by lane, unless it is a piece of a concatenation.
+    if (type.shape[axis] != shape[axis] && problem.primitives[0].kind() != Kind::concat) continue;
+    for (const int64_t stride : type.strides) lanes = stride == 1 ? lanes : std::gcd(lanes, stride);
+  }
+  const Primitive& first = problem.primitives[0];
+  for (const TensorId piece : first.kind() == Kind::concat ? first.inputs : TensorIds{})
+    lanes = std::gcd(lanes, problem.tensors[piece].shape[axis]);
+  return lanes;
+}
 
 int64_t Space::steps(const std::vector<size_t>& axes) const {
   return std::transform_reduce(axes.begin(), axes.end(), int64_t{1}, std::multiplies{},
                                [&](size_t axis) { return steps(axis); });
 }
 
+std::vector<size_t> Space::axes() const {
+  std::vector<size_t> all = kept;
+  all.insert(all.end(), looped.begin(), looped.end());
+  return all;
+}
+
 bool Space::is_wide(TensorId tensor) const {
-  if (is_pool(problem.primitives[0].kind())) return true;
-  return std::ranges::any_of(looped, [&](size_t axis) { return problem.tensors[tensor].shape[axis] > 1; });
+  const Shape& own = problem.tensors[tensor].shape;
+  return (gathers && own == shape) || std::ranges::any_of(looped, [&](size_t axis) { return own[axis] > 1; });
 }
 
 std::optional<Space> space_of(const Problem& problem) {
   Space space{.problem = decompose(problem)};
   join_axes(space.problem);
   const Problem& plain = space.problem;
-  const bool pools = is_pool(plain.primitives[0].kind());
   for (const Primitive& primitive : plain.primitives) {
-    const Kind kind = primitive.kind();
-    const bool reads_memory = plain.roles[primitive.inputs[0]] == Role::input;
-    if (is_conv(kind) || kind == Kind::matmul || (kind == Kind::first && !reads_memory)) return std::nullopt;
-    if (is_pool(kind) && plain.primitives.size() > 1) return std::nullopt;
-    space.reductions += is_reduction(kind) ? 1 : 0;
+    if (!is_supported(plain, primitive)) return std::nullopt;
+    space.reductions += is_reduction(primitive.kind()) ? 1 : 0;
+    space.gathers |= is_gather(primitive.kind());
   }
-  for (const TensorType& tensor : plain.tensors)
-    space.shape = pools ? tensor.shape : broadcast(space.shape, tensor.shape);
+  for (const TensorType& tensor : aligned_tensors(plain)) space.shape = broadcast(space.shape, tensor.shape);
   const std::optional<Shape> narrow = narrow_shape(space);
   if (!narrow) return std::nullopt;
 
-  // Joined axes are in memory order already; a pool's follow its output.
-  const TensorType order = pools ? plain.tensors.back() : TensorType::packed(DType::fp32, space.shape);
+  // Joined axes are in memory order already; a gather's follow its output.
+  const TensorType order =
+      space.gathers ? plain.output(plain.primitives.back()) : TensorType::packed(DType::fp32, space.shape);
   for (const size_t axis : order.axis_order()) {
     ((*narrow)[axis] == 1 ? space.looped : space.kept).push_back(axis);
     space.inner = axis;
   }
-  // Neighbours along a pooled axis have different windows, so they are not taken together.
-  if (!pools || space.inner < 2)
-    space.lanes = std::gcd(space.shape[space.inner], kWidestLoadBytes / size_of(plain.tensors[0].dtype));
+  space.lanes = lanes_along(plain, space.shape, space.inner);
   return space;
 }
 

@@ -7,7 +7,7 @@
 
 namespace opcost {
 
-/// How our one general kernel walks a problem of pointwise work, reductions or pooling.
+/// How our one general kernel walks a problem of pointwise work, reductions or gathers.
 ///
 /// Every tensor lies over one index space, whose axes are either kept or looped. A thread stays at one
 /// position of the kept axes, where it holds the narrow values (a channel's mean, say) in registers, and
@@ -20,13 +20,18 @@ struct Space {
   size_t inner = 0;   ///< The axis along which a thread takes several elements at once.
   int64_t lanes = 1;  ///< How many.
   int64_t reductions = 0;
+  bool gathers = false;
 
   [[nodiscard]] bool inner_is_kept() const { return !kept.empty() && kept.back() == inner; }
   /// The positions along an axis, in steps of `lanes` on the inner one.
   [[nodiscard]] int64_t steps(size_t axis) const { return axis == inner ? shape[axis] / lanes : shape[axis]; }
   [[nodiscard]] int64_t steps(const std::vector<size_t>& axes) const;
+  [[nodiscard]] std::vector<size_t> axes() const;
   [[nodiscard]] bool is_wide(TensorId tensor) const;
 };
+
+/// How many elements along an axis of `shape` every tensor allows a thread to take at once.
+int64_t lanes_along(const Problem& problem, const Shape& shape, size_t axis);
 
 /// None for a problem that this kernel cannot do, such as a convolution.
 std::optional<Space> space_of(const Problem& problem);

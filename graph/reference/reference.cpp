@@ -1,4 +1,4 @@
-#include "graph/reference.hpp"
+#include "graph/reference/reference.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "graph/recurrence.hpp"
 #include "graph/window.hpp"
 
 namespace opcost {
@@ -191,6 +192,13 @@ double Reference::element(const Primitive& primitive, TensorId output, const Sha
   if (kind == Kind::matmul) return multiply(primitive, point);
   if (kind == Kind::max_pool || kind == Kind::avg_pool) return pool(primitive, output, point);
   if (is_pool(kind)) return unpool(primitive, point);
+  if (kind == Kind::resample) return resample(primitive, point);
+  if (kind == Kind::concat) return concatenate(primitive, point);
+  if (kind == Kind::lookup) return look_up(primitive, point);
+  if (kind == Kind::scatter) return scatter(primitive, point);
+  if (kind == Kind::recurrent) return recur(primitive, output, point);
+  if (primitive.is("attention")) return attend(primitive, output, point);
+  if (primitive.is("attention_grad")) return attend_backward(primitive, output, point);
   if (kind == Kind::first) return at(primitive.inputs[0], point);
   const auto [known, is_new] = reduced_.try_emplace({output, point});
   if (is_new) known->second = reduce(primitive, point);
@@ -279,6 +287,20 @@ double Reference::unpool(const Primitive& primitive, const Shape& point) {
     }
   });
   return sum;
+}
+
+/// Any one element needs nearly all the work, so all are done at once.
+double Reference::recur(const Primitive& primitive, TensorId output, const Shape& point) {
+  if (!recurred_.contains(output)) {
+    std::map<TensorId, Values> inputs;
+    for (const TensorId input : primitive.inputs) {
+      Box whole;
+      for (const int64_t size : problem_.tensors[input].shape) whole.push_back({.count = size});
+      if (problem_.tensors[input].dtype != DType::opaque) inputs[input] = values(input, whole);
+    }
+    recurred_.merge(reference_recurrence(Recurrence(problem_, primitive), inputs));
+  }
+  return recurred_.at(output).at(problem_.tensors[output].offset(point));
 }
 
 double Reference::reduce(const Primitive& primitive, const Shape& point) {

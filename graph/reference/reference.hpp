@@ -5,9 +5,11 @@
 #include <span>
 #include <vector>
 
-#include "graph/problem.hpp"
+#include "graph/resample.hpp"
 
 namespace opcost {
+
+struct Attention;
 
 /// The answer that all candidates are held to: an interpreter over primitives in double precision.
 /// It computes only the elements that are asked for, so sampling a large problem is cheap.
@@ -48,10 +50,25 @@ class Reference {
   double pool(const Primitive& primitive, TensorId output, const Shape& point);
   double unpool(const Primitive& primitive, const Shape& point);
   double reduce(const Primitive& primitive, const Shape& point);
+  double recur(const Primitive& primitive, TensorId output, const Shape& point);
+
+  // gather.cpp
+  double resample(const Primitive& primitive, const Shape& point);
+  double concatenate(const Primitive& primitive, Shape point);
+  double look_up(const Primitive& primitive, const Shape& point);
+  double scatter(const Primitive& primitive, const Shape& point);
+
+  // attention.cpp
+  Values head_rows(TensorId tensor, int64_t batch, int64_t head, Run rows);
+  Values scores(const Attention& attention, int64_t batch, int64_t head, Run queries, Run keys);
+  double attend(const Primitive& primitive, TensorId output, const Shape& point);
+  double attend_backward(const Primitive& primitive, TensorId output, const Shape& point);
 
   Problem problem_;
   Source source_;
   std::map<std::pair<TensorId, Shape>, double> reduced_;
+  std::map<const Primitive*, std::vector<AxisMap>> axis_maps_;
+  std::map<TensorId, Values> recurred_;
   int64_t reads_ = 0;
   double largest_sum_ = 0;
 };

@@ -1,0 +1,28 @@
+#include "tuner/kernels/kernel.hpp"
+
+#include <algorithm>
+
+namespace opcost {
+
+std::vector<std::shared_ptr<Kernel>> kernels_for(const Problem& problem) {
+  std::vector kernels = {general_kernel(problem), transpose_kernel(problem), scatter_kernel(problem)};
+  std::erase(kernels, nullptr);
+  return kernels;
+}
+
+std::optional<Tuning> if_current(const Problem& problem, std::optional<Tuning> tuning) {
+  if (!tuning) return tuning;
+  Tuning ours;
+  std::ranges::copy_if(tuning->measurements, std::back_inserter(ours.measurements),
+                       [](const Measurement& m) { return m.algorithm.starts_with("opcost"); });
+  if (ours.measurements.empty()) return tuning;
+  const Algorithm stored =
+      Algorithm::parse((best_of(ours) == nullptr ? ours.measurements[0] : *best_of(ours)).algorithm);
+  for (const auto& kernel : kernels_for(problem)) {
+    if (kernel->name() == stored.library && kernel->algorithm(stored.knobs).engine == stored.engine)
+      return tuning;
+  }
+  return std::nullopt;
+}
+
+}  // namespace opcost

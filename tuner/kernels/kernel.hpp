@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "costdb/measurement.hpp"
+#include "tuner/algorithm.hpp"
+
+namespace opcost {
+
+struct Grid {
+  int64_t blocks = 1;
+  int64_t threads = 1;
+  bool cooperative = false;  ///< All blocks must run at once.
+  int64_t workspace_bytes = 0;
+};
+
+/// One of our kernels, fitted to one problem. It is CUDA source with one function, `kernel`, which takes the
+/// problem's inputs and outputs in the order of their ids and then the workspace.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  /// Starts with "opcost".
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual std::vector<Knobs> suggested(int sm_count) const = 0;
+  [[nodiscard]] virtual std::vector<Knobs> neighbours(const Knobs& /*knobs*/) const { return {}; }
+  [[nodiscard]] virtual std::string source(const Knobs& knobs) const = 0;
+  [[nodiscard]] virtual Grid grid(const Knobs& knobs, int sm_count) const = 0;
+
+  /// Named with a hash of its source, so that changing the kernel retires its times.
+  [[nodiscard]] Algorithm algorithm(const Knobs& knobs) const {
+    return {name(), fingerprint(source(knobs)), knobs};
+  }
+};
+
+std::vector<std::shared_ptr<Kernel>> kernels_for(const Problem& problem);
+
+/// The tuning, unless it timed a kernel of ours that has since changed.
+std::optional<Tuning> if_current(const Problem& problem, std::optional<Tuning> tuning);
+
+// Each is null for a problem that it cannot do.
+std::shared_ptr<Kernel> general_kernel(const Problem& problem);
+std::shared_ptr<Kernel> transpose_kernel(const Problem& problem);
+std::shared_ptr<Kernel> scatter_kernel(const Problem& problem);
+
+inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace opcost
