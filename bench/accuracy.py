@@ -28,7 +28,9 @@ class Case:
         torch.manual_seed(0)
         dtype = TYPES[description["dtype"]]
         self.shapes = {weight["name"]: weight["shape"] for weight in description["weights"]}
-        self.model = make_namesake(description["model"], description["dims"], dtype).train(description["mode"] == "train")
+        self.model = make_namesake(description["model"], description["dims"], dtype).train(
+            description["mode"] == "train"
+        )
         self.inputs = {one["name"]: self.random_input(one, dtype) for one in description["inputs"]}
         self.dy = {one["name"]: (torch.randn(one["shape"]) / 8).to(dtype) for one in description["outputs"]}
         self.pairs = pair_weights(self.model, list(self.inputs.values()), list(self.shapes))
@@ -50,7 +52,9 @@ class Case:
         return found
 
     def given(self) -> Tensors:
-        return self.weights(self.model, results=False) | self.inputs | {f"{name}.grad": dy for name, dy in self.dy.items()}
+        return (
+            self.weights(self.model, results=False) | self.inputs | {f"{name}.grad": dy for name, dy in self.dy.items()}
+        )
 
     def torch_results(self, layout: str | None) -> Tensors:
         """In fp64 where no layout is given."""

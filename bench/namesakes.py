@@ -19,10 +19,16 @@ def language_model(name: str, dims: Json) -> nn.Module:
 
     sizes = {"hidden_size": dims["hidden"], "num_attention_heads": dims["heads"], "num_hidden_layers": dims["layers"]}
     if name == "gpt2":
-        config = transformers.GPT2Config(**sizes, attn_pdrop=0, activation_function="gelu_pytorch_tanh", use_cache=False)
+        config = transformers.GPT2Config(
+            **sizes, attn_pdrop=0, activation_function="gelu_pytorch_tanh", use_cache=False
+        )
         return transformers.GPT2Model(config)
     if name == "llama":
-        more = {"num_key_value_heads": dims["kv_heads"], "intermediate_size": dims["wide"], "vocab_size": dims["vocabulary"]}
+        more = {
+            "num_key_value_heads": dims["kv_heads"],
+            "intermediate_size": dims["wide"],
+            "vocab_size": dims["vocabulary"],
+        }
         return transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes, **more, use_cache=False))
     return transformers.BertModel(transformers.BertConfig(**sizes, intermediate_size=4 * dims["hidden"]))
 
@@ -57,7 +63,9 @@ class FirstUses(TorchDispatchMode):
         super().__init__()
         self.order: dict[int, None] = {}
 
-    def __torch_dispatch__(self, func: Callable[..., Any], _types: object, args: tuple[Any, ...], kwargs: Json | None = None) -> object:
+    def __torch_dispatch__(
+        self, func: Callable[..., Any], _types: object, args: tuple[Any, ...], kwargs: Json | None = None
+    ) -> object:
         self.order |= dict.fromkeys(id(argument) for argument in args if isinstance(argument, torch.Tensor))
         return func(*args, **(kwargs or {}))
 
@@ -68,7 +76,9 @@ def kind_of(name: str) -> str:
 
 def pair_weights(model: nn.Module, inputs: list[torch.Tensor], names: list[str]) -> dict[str, str]:
     """PyTorch's name for each of opcost's: both use the tensors of each kind in the same order."""
-    theirs = {id(tensor): name for name, tensor in model.state_dict(keep_vars=True).items() if tensor.is_floating_point()}
+    theirs = {
+        id(tensor): name for name, tensor in model.state_dict(keep_vars=True).items() if tensor.is_floating_point()
+    }
     training = model.training
     with FirstUses() as uses, torch.no_grad():
         outputs_of(model.eval(), inputs)

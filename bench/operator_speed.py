@@ -34,9 +34,10 @@ def torch_times(node: Json) -> tuple[float, float]:
 
 
 def copy_bytes_per_us() -> float:
+    """By a kernel: the copy node that `copy_` becomes in a graph is a fifth slower."""
     source = torch.rand(1 << 28, device="cuda")
     target = torch.empty_like(source)
-    return float(2 * source.nbytes / replay_us(lambda: target.copy_(source), 2))
+    return float(2 * source.nbytes / replay_us(lambda: torch.neg(source, out=target), 2))
 
 
 def describe(node: Json) -> str:
@@ -55,7 +56,9 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         ops, db = Path(folder) / "ops.jsonl", options.db or Path(folder) / "costs.db"
-        ops.write_text("\n".join(json.dumps(node | {"pass": name}) for node in nodes for name in ("forward", "backward")))
+        ops.write_text(
+            "\n".join(json.dumps(node | {"pass": name}) for node in nodes for name in ("forward", "backward"))
+        )
         answers = iter(opcost("tune", "--ops", ops, "--mode", "train", "--db", db, "--effort", options.effort))
         moved = dict(sqlite3.connect(db).execute("SELECT key, bytes FROM problems WHERE flops = 0"))
 
@@ -67,7 +70,9 @@ def main() -> None:
         share = min((moved[step["key"]] / step["time_us"] / bandwidth for step in large), default=None)
         return [f"{answer['time_us']:.1f}", f"{answer['time_us'] / torch_us:.2f}", f"{share:.0%}" if share else ""]
 
-    rows = ([describe(node), *(cell for us in torch_times(node) for cell in cells(next(answers), us))] for node in nodes)
+    rows = (
+        [describe(node), *(cell for us in torch_times(node) for cell in cells(next(answers), us))] for node in nodes
+    )
     header = ["Operator", "Forward us", "Over PyTorch", "Bandwidth", "Backward us", "Over PyTorch", "Bandwidth"]
     print_table(f"Operators; a copy moves {bandwidth / 1e6:.2f} TB/s", header, rows)
 

@@ -17,7 +17,7 @@ PASSES = {"backward_data": [True, False, False], "backward_weights": [False, Tru
 
 
 def random_images(*shape: int) -> torch.Tensor:
-    values = torch.rand(shape, device="cuda", dtype=torch.bfloat16) * 2 - 1
+    values = torch.empty(shape, device="cuda", dtype=torch.bfloat16).uniform_(-1, 1)
     return values.contiguous(memory_format=torch.channels_last)
 
 

@@ -5,8 +5,10 @@ import json
 import statistics
 import sys
 import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
+import pynvml
 from common import ROOT, Json, json_lines, opcost, print_table
 
 MODELS = ("resnet50", "mobilenet_v2")
@@ -31,9 +33,9 @@ def tune_operators(operators: list[Json], db: Path, effort: str) -> list[Json]:
 
 def compare_winners(passes: list[Json], answers: list[Json]) -> list[str]:
     ratios = [ours["time_us"] / theirs["time_us"] for ours, theirs in zip(answers, passes, strict=True)]
-    for ratio, ours, theirs in zip(ratios, answers, passes, strict=True):
+    for ratio, ours in zip(ratios, answers, strict=True):
         if ratio > 1.03:
-            print(f"{ratio:.3f}: {ours['time_us']:.1f} us with {ours['algorithm']} on {theirs}", file=sys.stderr)
+            print(f"{ratio:.3f}: {ours['time_us']:.1f} us on {ours['steps'][0]['key']}", file=sys.stderr)
     slower = sum(ratio > 1.03 for ratio in ratios)
     return [f"{statistics.geometric_mean(ratios):.3f}", f"{max(ratios):.3f}", f"{slower} of {len(ratios)}"]
 
@@ -60,11 +62,23 @@ def convolutions(folder: Path, models: list[str]) -> None:
     print_table("Winner over PyTorch's pick", ["Model", "Effort", "Geometric mean", "Worst", "Over 1.03"], winners)
 
 
+def peak_memory_during(work: Future[list[Json]]) -> int:
+    pynvml.nvmlInit()
+    gpu, peak = pynvml.nvmlDeviceGetHandleByIndex(0), 0
+    while wait([work], timeout=0.1).not_done:
+        peak = max(peak, pynvml.nvmlDeviceGetMemoryInfo(gpu, version=pynvml.nvmlMemory_v2).used)
+    return peak
+
+
 def whole_models(folder: Path, models: list[str]) -> None:
     rows = []
     for model in models:
         commands = [[model, "--layout", "nhwc", "--db", folder / f"{model}-{attempt}.db"] for attempt in range(2)]
-        first, second = (opcost("tune", *command, cold=True)[0] for command in commands)
+        (first,) = opcost("tune", *commands[0], cold=True)
+        with ThreadPoolExecutor() as pool:
+            tuning = pool.submit(opcost, "tune", *commands[1], cold=True)
+            used_bytes = peak_memory_during(tuning)
+        (second,) = tuning.result()
         (again,), (ran,) = opcost("tune", *commands[1]), opcost("run", *commands[1])
         rows.append([
             model,
@@ -75,8 +89,9 @@ def whole_models(folder: Path, models: list[str]) -> None:
             f"{second['tuning']['seconds']:.0f} s",
             again["tuning"]["measured"],
             f"{second['tuning']['peak_gpu_bytes'] / 2**20:.0f} MiB",
+            f"{used_bytes / 2**20:.0f} MiB",
         ])  # fmt: skip
-    header = ["Model", "Two tunings", "Apart", "First picks", "`run`", "Tuning", "Measured again", "GPU memory"]
+    header = ["Model", "Two tunings", "Apart", "First picks", "`run`", "Tuning", "Again", "Buffers", "Whole GPU"]
     print_table("Whole models at normal effort", header, rows)
 
 

@@ -29,7 +29,12 @@ def make_rotary(x: torch.Tensor, base: float = 10000) -> Twin:
 def make_module(op: str, x: torch.Tensor, a: Json) -> nn.Module | None:
     """For the operators that have parameters."""
     spatial = f"{max(x.dim() - 2, 1)}d"
-    sized = {"conv": "Conv", "conv_transpose": "ConvTranspose", "batch_norm": "BatchNorm", "instance_norm": "InstanceNorm"}
+    sized = {
+        "conv": "Conv",
+        "conv_transpose": "ConvTranspose",
+        "batch_norm": "BatchNorm",
+        "instance_norm": "InstanceNorm",
+    }
     if op in sized:
         return getattr(nn, sized[op] + spatial)(x.shape[1], **a)
     if op in ("linear", "rnn", "lstm", "gru"):
@@ -76,7 +81,7 @@ def make_inputs(node: Json, device: str) -> list[torch.Tensor]:
         if (node["op"], index) in (("embedding", 0), ("cross_entropy", 1)):
             inputs.append(torch.randint(node.get("num_embeddings") or node["inputs"][0][1], shape, device=device))
             continue
-        values = torch.rand(shape, device=device, dtype=TYPES[node.get("dtype", "fp32")]) * 2 - 1
+        values = torch.empty(shape, device=device, dtype=TYPES[node.get("dtype", "fp32")]).uniform_(-1, 1)
         if node.get("layout") == "nhwc" and len(shape) in FORMATS:
             values = values.contiguous(memory_format=FORMATS[len(shape)])
         inputs.append(values.requires_grad_())

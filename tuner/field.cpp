@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kMostAttempts = 10;
 constexpr int kCompilerNiceness = 10;
+constexpr double kHurriedBudgetUs = 300'000;
 
 /// The input elements that the reference may read for one problem.
 int64_t reference_budget(Effort effort) { return effort == Effort::quick ? 2'000'000 : 16'000'000; }
@@ -128,16 +129,18 @@ void Field::on_quiet_bench(const std::function<void(Bench&)>& work) {
   throw Error(Exit::no_gpu, kGpuDisturbed);
 }
 
-bool Field::engine_is_slower(const Entry& entry, double factor) const {
+bool Field::is_hopeless(const Entry& entry) const {
   double fastest_us = HUGE_VAL;
+  double spent_us = 0;
   for (size_t i = 0; i < state_.entries.size(); ++i) {
     if (state_.entries[i].engine() == entry.engine())
       fastest_us = std::min(fastest_us, state_.entrants[i].time_us());
+    spent_us += state_.entrants[i].trial_us;
   }
-  return std::isfinite(fastest_us) && fastest_us > factor * best_us();
+  return spent_us > kHurriedBudgetUs || (std::isfinite(fastest_us) && fastest_us > kHopeless * best_us());
 }
 
-bool Field::enter(std::vector<Entry> entries, double hopeless) {
+bool Field::enter(std::vector<Entry> entries, bool hurried) {
   std::erase_if(entries, [&](const Entry& entry) {
     return !state_.tried.insert(entry.candidate.algorithm.text()).second;
   });
@@ -148,7 +151,7 @@ bool Field::enter(std::vector<Entry> entries, double hopeless) {
     for (const Entry& entry : entries) {
       whole = !workshop_.stopping;
       if (!whole) break;
-      if (engine_is_slower(entry, hopeless)) {
+      if (hurried && is_hopeless(entry)) {
         state_.tried.erase(entry.candidate.algorithm.text());
       } else {
         try_out(bench, entry);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <memory>
 #include <set>
 #include <string>
@@ -10,6 +9,9 @@
 #include "tuner/search.hpp"
 
 namespace opcost {
+
+/// An engine that is this many times slower than the leader is not worth a quick search's time.
+constexpr double kHopeless = 3;
 
 /// A candidate with the library that it is from, and its plan once it has one.
 struct Entry {
@@ -27,8 +29,9 @@ class Field {
   Field(Workshop& workshop, Job job, const Problem& problem, Effort effort);
 
   /// Builds, verifies and races the entries that are new. False if a stop cut it short.
-  /// Once an engine has proved `hopeless` times slower than the best, its further entries are left untried.
-  bool enter(std::vector<Entry> entries, double hopeless = HUGE_VAL);
+  /// If `hurried`, it leaves the further entries of a hopeless engine untried, and all once trials have taken
+  /// long.
+  bool enter(std::vector<Entry> entries, bool hurried = false);
   /// Times everything that could win afresh, so that no time owes its place to having been lucky.
   void run_final();
   void fail(const std::string& algorithm, const std::string& cause, double error = 0);
@@ -43,7 +46,7 @@ class Field {
   [[nodiscard]] std::vector<Measurement> measurements() const;
 
  private:
-  [[nodiscard]] bool engine_is_slower(const Entry& entry, double factor) const;
+  [[nodiscard]] bool is_hopeless(const Entry& entry) const;
   bool build(std::vector<Entry>& entries);
   void try_out(Bench& bench, Entry entry);
   void race(Bench& bench, Care care);

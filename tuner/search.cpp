@@ -13,8 +13,6 @@ namespace {
 
 /// A time of more than this many rooflines makes a quick search compile.
 constexpr double kFarFromRoofline = 2.5;
-/// A quick search tries no more of an engine whose best is this many times slower than the leader.
-constexpr double kHopeless = 3;
 
 /// How far a search goes past the quick one.
 struct Depth {
@@ -85,12 +83,12 @@ class Search {
       if (is_far() && !field_.enter({*first})) return false;
       if (std::isfinite(uncompiled_us) && uncompiled_us > kHopeless * field_.best_us()) return true;
     }
-    if (!field_.enter(with_few(suggested, BuildCost::heavy, 0), kHopeless)) return false;
+    if (!field_.enter(with_few(suggested, BuildCost::heavy, 0), true)) return false;
     if (is_far() && !field_.enter(with_few(suggested, BuildCost::heavy, 1))) return false;
     if (std::isfinite(field_.best_us())) return true;
 
     std::ranges::move(list(Reach::rest), std::back_inserter(suggested));
-    if (!field_.enter(with_few(suggested, BuildCost::heavy, 0), kHopeless)) return false;
+    if (!field_.enter(with_few(suggested, BuildCost::heavy, 0), true)) return false;
     return std::isfinite(field_.best_us()) || field_.enter(suggested);
   }
 

@@ -60,7 +60,7 @@ CheckedPlan rebuild(Workshop& workshop, const Execution::Choice& choice) {
             judge(expectation, workshop.backend.bench(problem, Cache::warm)->try_out(*plan, expectation))
                 .failure};
   }
-  throw Refusal(fmt::format("{} cannot run {}", choice.algorithm, choice.key));
+  throw Refusal("its library cannot express this problem");
 }
 
 RunReport run(Workshop& workshop, const Execution& execution) {
@@ -71,7 +71,13 @@ RunReport run(Workshop& workshop, const Execution& execution) {
   std::vector<std::shared_ptr<Plan>> plans;
   Names faults;
   for (const Execution::Choice& choice : execution.choices) {
-    const CheckedPlan checked = rebuilt[plans.size()].get();
+    CheckedPlan checked;
+    try {
+      checked = rebuilt[plans.size()].get();
+    } catch (const std::runtime_error& error) {
+      throw Error(Exit::check_failed,
+                  fmt::format("{} failed on {}: {}", choice.algorithm, choice.key, error.what()));
+    }
     plans.push_back(checked.plan);
     if (!checked.failure.empty())
       faults.push_back(fmt::format("{} on {}: {}", choice.algorithm, choice.key, checked.failure));

@@ -36,13 +36,16 @@ TensorId gradient_step(Lowering& lowering, TensorId target, std::string_view fun
 /// The gradient, or zeros in its place.
 TensorId or_zeros(Lowering& lowering, std::optional<TensorId> gradient, TensorId tensor);
 
-// matrix.cpp, norm.cpp, reduction.cpp
+// matrix.cpp, norm.cpp, reduction.cpp, resample.cpp
 TensorId matmul(Lowering& lowering, TensorId a, TensorId b);
 /// "softmax" or "log_softmax".
 TensorId softmax(Lowering& lowering, const std::string& function, TensorId x, size_t axis,
                  bool causal = false);
 /// "sum", "mean", "max" or "min", to a shape with size 1 on the reduced axes.
 TensorId reduce(Lowering& lowering, const std::string& function, TensorId x, const Shape& kept);
+/// One of the primitives of Kind::resample.
+TensorId resample(Lowering& lowering, const std::string& primitive, TensorId x, const Shape& shape,
+                  Attributes attributes = {});
 
 // attributes.cpp
 /// PyTorch's default for weights and biases.

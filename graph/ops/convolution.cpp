@@ -45,8 +45,25 @@ struct Convolution {
   Shape filter;
 };
 
+/// Few engines take padding that differs before and after, so the plain form pads the difference beforehand.
+void pad_apart(Convolution& c) {
+  Shape shape = c.lowering.shape(c.x);
+  Shape start(shape.size());
+  for (size_t axis = 0; axis < c.window.rank(); ++axis) {
+    const int64_t both = std::min(c.window.before[axis], c.window.after[axis]);
+    start[axis + 2] = both - c.window.before[axis];
+    shape[axis + 2] += std::abs(c.window.before[axis] - c.window.after[axis]);
+    c.window.before[axis] = c.window.after[axis] = both;
+  }
+  c.x = arrange(c.lowering, resample(c.lowering, "pad", c.x, shape, {{"start", numbers(start)}}),
+                c.lowering.layout());
+  std::erase_if(c.attributes, [](const auto& entry) { return entry.first.starts_with("padding"); });
+  c.attributes.merge(c.window.attributes());
+}
+
 TensorIds conv(Lowering& lowering, const Node& node, const TensorIds& inputs) {
-  const Convolution c(lowering, node, inputs[0], false);
+  Convolution c(lowering, node, inputs[0], false);
+  if (c.window.before != c.window.after && !lowering.fuses()) pad_apart(c);
   const TensorId w = c.parameter("weight", c.filter);
   const TensorId y = lowering.emit("conv", {c.x, w}, c.output(), c.attributes);
   lowering.differentiate(y, c.x, [=](TensorId dy) { return c.emit("conv_dgrad", {dy, w}, c.x); });

@@ -7,23 +7,6 @@
 namespace opcost {
 namespace {
 
-TensorId resample(Lowering& lowering, const std::string& primitive, TensorId x, const Shape& shape,
-                  Attributes attributes = {}) {
-  const TensorType input = lowering.dense(x);
-  for (size_t axis = 0; axis < shape.size() && primitive != "pad"; ++axis) {
-    const bool changes = shape[axis] != input.shape[axis] || (primitive == "channel_window" && axis == 1);
-    if (changes && std::max(shape[axis], input.shape[axis]) > kMaxResampledSize) {
-      reject("axis {} is over the limit of {} elements for {}", axis, kMaxResampledSize, primitive);
-    }
-  }
-  const TensorId y = lowering.emit(primitive, {x}, input.resized(shape), attributes);
-  attributes.erase("value");
-  lowering.differentiate(y, x, [=, &lowering](TensorId dy) {
-    return lowering.emit(primitive + "_grad", {dy}, input, attributes);
-  });
-  return y;
-}
-
 /// Batch and channels, and then the attribute's sizes.
 Shape with_spatial(const Node& node, const Shape& input, std::string_view attribute) {
   Shape shape = read_sizes(node.attribute(attribute), spatial_rank(node, input));
@@ -103,6 +86,23 @@ TensorIds lrn(Lowering& lowering, const Node& node, const TensorIds& inputs) {
 }
 
 }  // namespace
+
+TensorId resample(Lowering& lowering, const std::string& primitive, TensorId x, const Shape& shape,
+                  Attributes attributes) {
+  const TensorType input = lowering.dense(x);
+  for (size_t axis = 0; axis < shape.size() && primitive != "pad"; ++axis) {
+    const bool changes = shape[axis] != input.shape[axis] || (primitive == "channel_window" && axis == 1);
+    if (changes && std::max(shape[axis], input.shape[axis]) > kMaxResampledSize) {
+      reject("axis {} is over the limit of {} elements for {}", axis, kMaxResampledSize, primitive);
+    }
+  }
+  const TensorId y = lowering.emit(primitive, {x}, input.resized(shape), attributes);
+  attributes.erase("value");
+  lowering.differentiate(y, x, [=, &lowering](TensorId dy) {
+    return lowering.emit(primitive + "_grad", {dy}, input, attributes);
+  });
+  return y;
+}
 
 std::vector<Operator> resample_operators() {
   return {

@@ -36,9 +36,12 @@ class Gpu : public testing::Test {
     const Sandbox sandbox(Sandbox::Worker::real);
     WorkerProcess worker({sandbox.path("bin/opcost-worker"), {}});
     Store store = Store::open_or_create(sandbox.path("costs.db"));
-    tune(worker, store, jobs, {.effort = effort, .on_fault = [](const Fault& fault) { fmt::print("{} on {}: {}\n", fault.algorithm, fault.key, fault.cause); }});
+    tune(worker, store, jobs, {.effort = effort, .on_fault = [](const Fault& fault) {
+                                 fmt::print("{} on {}: {}\n", fault.algorithm, fault.key, fault.cause);
+                               }});
     std::map<std::string, Tuning> tunings;
-    for (const Job& job : jobs) tunings[job.key] = store.find(worker.environment().id(), job.key, job.cache).value();
+    for (const Job& job : jobs)
+      tunings[job.key] = store.find(worker.environment().id(), job.key, job.cache).value();
     return tunings;
   }
 
@@ -48,7 +51,8 @@ class Gpu : public testing::Test {
     for (const auto& [key, tuning] : tunings) {
       for (const Measurement& m : tuning.measurements) {
         if (!m.algorithm.starts_with("opcost")) continue;
-        EXPECT_THAT(m.failure, testing::AnyOf("", HasSubstr("cannot all run at once"))) << m.algorithm << " on " << key;
+        EXPECT_THAT(m.failure, testing::AnyOf("", HasSubstr("cannot all run at once")))
+            << m.algorithm << " on " << key;
       }
     }
     for (const std::string& fields : operators) {
@@ -74,9 +78,11 @@ class Gpu : public testing::Test {
 TEST_F(Gpu, TunesOddShapesOfEveryOperatorInEveryTypeLayoutAndMode) {
   Names operators;
   uint32_t seed = 0;
-  for (const char* setting : {"fp32", "tf32", "fp16", "bf16", "bf16, mode: infer"}) {
-    for (const std::string& fields : odd_operators(40, seeded(seed++)))
-      operators.push_back(fmt::format("{}, dtype: {}", fields, setting));
+  for (const std::string dtype : {"fp32", "tf32", "fp16", "bf16"}) {
+    for (const std::string& fields : odd_operators(40, seeded(seed++))) {
+      operators.push_back(fmt::format("{}, dtype: {}", fields, dtype));
+      if (fields.find(" mode:") == std::string::npos) operators.push_back(operators.back() + ", mode: infer");
+    }
   }
   expect_winners(operators, Effort::quick);
 }
@@ -93,16 +99,19 @@ TEST_F(Gpu, TunesRareForms) {
        "op: lstm, input: [9, 3, 16], hidden_size: 16, num_layers: 2, input_mode: skip",
        "op: rnn, input: [20, 16, 512], hidden_size: 512, nonlinearity: relu, dtype: fp16",
        "op: embedding, input: [20000], num_embeddings: 700, embedding_dim: 300, dtype: fp16",
+       "op: silu, input: [1000003], dtype: bf16",
        "op: relu, input: [3, 1024, 1024, 1024], dtype: bf16, mode: infer"},
       Effort::quick);
 }
 
 TEST_F(Gpu, HasFusedEnginesThatAreRight) {
-  const auto tunings = tune_all(
-      {"op: attention, inputs: [[2, 4, 96, 64], [2, 2, 96, 64], [2, 2, 96, 64]], is_causal: true, dropout: 0.1, dtype: bf16, layout: nchw",
-       "op: attention, inputs: [[2, 4, 64, 64], [2, 4, 128, 64], [2, 4, 128, 64], [2, 1, 1, 128]], dtype: fp16, layout: nchw, mode: infer",
-       "op: fused_conv_stats, input: [8, 64, 14, 14], out_channels: 64, kernel_size: 3, padding: 1, dtype: fp16, layout: nhwc, mode: infer"},
-      Effort::quick);
+  const auto tunings = tune_all({"op: attention, inputs: [[2, 4, 96, 64], [2, 2, 96, 64], [2, 2, 96, 64]], "
+                                 "is_causal: true, dropout: 0.1, dtype: bf16, layout: nchw",
+                                 "op: attention, inputs: [[2, 4, 64, 64], [2, 4, 128, 64], [2, 4, 128, 64], "
+                                 "[2, 1, 1, 128]], dtype: fp16, layout: nchw, mode: infer",
+                                 "op: fused_conv_stats, input: [8, 64, 14, 14], out_channels: 64, "
+                                 "kernel_size: 3, padding: 1, dtype: fp16, layout: nhwc, mode: infer"},
+                                Effort::quick);
   int fused = 0;
   for (const auto& [key, tuning] : tunings) {
     if (!key.starts_with("attention") && key.find("; statistics") == std::string::npos) continue;
@@ -115,10 +124,13 @@ TEST_F(Gpu, HasFusedEnginesThatAreRight) {
 TEST_F(Gpu, TunesResNetsLayersInEveryPass) {
   const Sandbox sandbox(Sandbox::Worker::real);
   for (const std::string dtype : {"fp32", "fp16"}) {
-    const std::string model = fmt::format("{} --dim batch=4 --dtype {}", std::filesystem::absolute("models/resnet_layers.yaml").string(), dtype);
+    const std::string model =
+        fmt::format("{} --dim batch=4 --dtype {}",
+                    std::filesystem::absolute("models/resnet_layers.yaml").string(), dtype);
     EXPECT_EQ(sandbox.run("opcost tune --effort quick " + model).code, 0);
     for (const std::string& layout : kNames<Layout>) {
-      const Outcome outcome = sandbox.run(fmt::format("opcost estimate {} --layout {} --json", model, layout));
+      const Outcome outcome =
+          sandbox.run(fmt::format("opcost estimate {} --layout {} --json", model, layout));
       EXPECT_EQ(outcome.code, 0) << outcome.err;
       EXPECT_EQ(outcome.json()["steps"].size(), 33);
     }

@@ -91,8 +91,15 @@ TEST(Operators, EachHaveACudnnGraphOrAKernelThatCompiles) {
 }
 
 TEST(Cudnn, BuildsTheFusedConvolutionAndGradientsThatAddIntoTheirOutput) {
-  for (const char* fields : {"fused_conv_stats, mode: infer", "conv, bias: false, accumulate: true, pass: backward"}) {
-    const Program program = single(fmt::format("op: {}, input: [1, 8, 16, 16], out_channels: 32, kernel_size: 3, dtype: fp16, layout: nhwc", fields)).programs().front();
+  for (const char* fields :
+       {"fused_conv_stats, mode: infer", "conv, bias: false, accumulate: true, pass: backward"}) {
+    const Program program =
+        single(
+            fmt::format(
+                "op: {}, input: [1, 8, 16, 16], out_channels: 32, kernel_size: 3, dtype: fp16, layout: nhwc",
+                fields))
+            .programs()
+            .front();
     for (const Step& step : program.steps) {
       const Problem& problem = program.problems[step.problem].problem;
       EXPECT_GT(problem.primitives.size(), 1);

@@ -33,6 +33,9 @@ Names windowed(int64_t size, const Draw& draw) {
                                      groups, groups * draw(1, size));
   return {
       format("conv, {}, bias: {}", filters, draw(0, 1)),
+      format("conv, input: [2, 3, 6, 5], out_channels: 4, kernel_size: {}, stride: {}, padding: [[0, 1], [2, "
+             "1]]",
+             kernel, stride),
       format("conv_transpose, {}, output_padding: {}", filters, draw(0, stride - 1)),
       format("fused_conv_stats, {}", filters),
       format("max_pool, {}, dilation: {}, ceil_mode: {}", window, dilation, draw(0, 1)),

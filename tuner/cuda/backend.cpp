@@ -111,6 +111,8 @@ class CudaBackend : public Backend {
   }
 
   std::vector<std::shared_ptr<Library>> libraries(const Problem& problem) override {
+    // cuBLASLt needs the calling thread to have a context.
+    check(cudaSetDevice(0));
     const auto all_for = [this](const Problem& one) {
       std::vector found = {cudnn_library(cudnn_, one), recurrent_library(cudnn_, one),
                            cublas_library(cublas_, one)};

@@ -16,6 +16,9 @@ float to_float(T value) {
   return value;
 }
 
+/// Without the conversion unit, which is eight times slower than an addition.
+float to_float(uint8 value) { return __uint_as_float(0x4b000000 | value) - 0x1p23F; }
+
 float to_float(bf16 value) { return __uint_as_float(static_cast<unsigned>(value.bits) << 16); }
 
 float to_float(fp16 value) {

@@ -12,8 +12,9 @@ namespace {
 
 constexpr int64_t kLeastThreads = 64;
 constexpr int64_t kMostThreads = 1024;
-constexpr int64_t kMostUnroll = 8;
+constexpr int64_t kMostUnroll = 16;
 constexpr int64_t kMostBlocks = 8;
+constexpr int64_t kLongLoop = 8192;
 
 Variant variant_of(const Knobs& knobs) {
   return {knobs.at("threads"), knobs.at("across"), knobs.at("unroll"), knobs.at("blocks")};
@@ -38,7 +39,9 @@ class GeneralKernel : public Kernel {
 
   [[nodiscard]] std::vector<Knobs> suggested(int sm_count) const override {
     const bool reduces = space_.reductions > 0;
-    const int64_t unroll = reduces || !space_.kept.empty() ? 4 : 2;
+    // Narrow loads need more of them in flight.
+    const int64_t unroll =
+        (reduces || !space_.kept.empty() ? 4 : 2) * (2 * space_.lanes < widest_lanes(space_.problem) ? 2 : 1);
     std::vector<Variant> variants;
     // Those that differ only in how they are launched cost one compilation.
     for (const int64_t blocks : reduces ? Shape{0, 1, 2} : Shape{0, 4}) {
@@ -48,8 +51,9 @@ class GeneralKernel : public Kernel {
         variants.push_back(variant);
     }
     // With tiles enough to fill the GPU, small blocks keep memory busy while others wait on their sums.
+    // A long loop does better with large ones: fewer run at once, and their second pass finds its data in L2.
     if (reduces && ceil_div(kept_, variants[0].across) >= sm_count / 2)
-      variants.push_back(fitted(128, unroll, 0));
+      variants.push_back(fitted(looped_ > kLongLoop ? kMostThreads : 128, unroll, 0));
     return knobs_of(variants);
   }
 

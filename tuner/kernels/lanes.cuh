@@ -1,4 +1,4 @@
-// Several neighbouring elements at a time. The generator first defines kLanes.
+// Several neighbouring elements at a time. The generator first defines Index and kLanes.
 
 #define EACH_LANE _Pragma("unroll") for (int lane = 0; lane < kLanes; ++lane)
 
@@ -68,4 +68,20 @@ void store(T* to, const Lanes& values) {
   } else {
     EACH_LANE to[lane * kStride] = pack.at[lane];
   }
+}
+
+// The same where the tensor may end within the lanes, after `left` of them.
+
+template <long long kStride, class T>
+Pack<T> load(const T* from, Index left) {
+  if (left >= kLanes) return load<kStride>(from);
+  Pack<T> pack;
+  EACH_LANE pack.at[lane] = from[(lane < left ? lane : 0) * kStride];
+  return pack;
+}
+
+template <long long kStride, class T>
+void store(T* to, const Lanes& values, Index left) {
+  if (left >= kLanes) return store<kStride>(to, values);
+  EACH_LANE if (lane < left) assign(to[lane * kStride], values.at[lane]);
 }

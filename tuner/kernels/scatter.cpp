@@ -1,5 +1,5 @@
-// An embedding's gradient. Each block owns some rows and columns of the table, finds the positions that name
-// its rows and adds them in order, so the result is deterministic and needs no sorting.
+// An embedding's gradient. Each warp owns some rows of the table. It links the positions that name each row
+// into a list, in the workspace, and then sums along the lists. That needs no sorting and is deterministic.
 
 #include <algorithm>
 
@@ -12,68 +12,89 @@ namespace opcost {
 namespace {
 
 constexpr int64_t kThreads = 256;
+constexpr int64_t kWarps = kThreads / 32;
+/// Their lists' heads must fit shared memory.
+constexpr int64_t kMostRows = 1024;
 
 constexpr std::string_view kBody = R"(
-constexpr int kWords = kThreads, kWarp = 32;
-__shared__ float sums[kRows][kThreads];
-__shared__ unsigned hits[kWords];
-const Index first_row = blockIdx.x / kColumnTiles * kRows, column = blockIdx.x % kColumnTiles * kThreads + threadIdx.x;
-for (int row = 0; row < kRows; ++row) sums[row][threadIdx.x] = 0;
-for (Index start = 0; start < kPositions; start += kWords * kWarp) {
-  __syncthreads();
-#pragma unroll 8
-  for (int i = threadIdx.x; i < kWords * kWarp; i += kThreads) {
-    const bool hit = start + i < kPositions && static_cast<unsigned long long>(p1[start + i] - int64(first_row)) < kRows;
-    const unsigned word = __ballot_sync(~0U, hit);
-    if (i % kWarp == 0) hits[i / kWarp] = word;
-  }
-  __syncthreads();
-  for (int group = 0; group < kWords; group += kWarp) {
-    for (unsigned words = __ballot_sync(~0U, hits[group + threadIdx.x % kWarp] != 0); words != 0; words &= words - 1) {
-      const int word = group + __ffs(words) - 1;
-      for (unsigned bits = hits[word]; bits != 0 && column < kColumns; bits &= bits - 1) {
-        const Index position = start + word * kWarp + __ffs(bits) - 1;
-        sums[p1[position] - first_row][threadIdx.x] += to_float(p0[position * kColumns + column]);
-      }
+constexpr int kWarp = 32, kScans = 8, kLoads = 4;
+__shared__ int all_heads[kThreads / kWarp][kRows];
+int* const heads = all_heads[threadIdx.x / kWarp];
+int* const next = reinterpret_cast<int*>(workspace);
+const int me = threadIdx.x % kWarp;
+const int64 first_row = (int64{blockIdx.x} * kThreads + threadIdx.x) / kWarp * kRows;
+for (int row = me; row < kRows; row += kWarp) heads[row] = -1;
+__syncwarp();
+for (int start = me; start - me < kPositions; start += kScans * kWarp) {
+  unsigned long long rows[kScans];
+#pragma unroll
+  for (int i = 0; i < kScans; ++i) rows[i] = start + i * kWarp < kPositions ? p1[start + i * kWarp] - first_row : -1;
+#pragma unroll
+  for (int i = 0; i < kScans; ++i) {
+    for (unsigned hits = __ballot_sync(~0U, rows[i] < kRows); hits != 0; hits &= hits - 1) {
+      if (me == __ffs(hits) - 1) next[start + i * kWarp] = heads[rows[i]], heads[rows[i]] = start + i * kWarp;
+      __syncwarp();
     }
   }
 }
-for (int row = 0; row < kRows && first_row + row < kTableRows && column < kColumns; ++row) {
-  assign(p2[(first_row + row) * kColumns + column], sums[row][threadIdx.x]);
+for (int row = 0; row < kRows && first_row + row < kTableRows; ++row) {
+  for (Index column = me * kLanes; column < kColumns; column += kLoads * kWarp * kLanes) {
+    Lanes sums[kLoads] = {};
+    for (int position = heads[row]; position >= 0; position = next[position]) {
+      Lanes parts[kLoads];
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i) parts[i] = widen(load<1>(p0 + position * kColumns + min(column + i * kWarp * kLanes, kColumns - kLanes)));
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i) EACH_LANE sums[i].at[lane] += parts[i].at[lane];
+    }
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      if (column + i * kWarp * kLanes < kColumns) store<1>(p2 + (first_row + row) * kColumns + column + i * kWarp * kLanes, sums[i]);
+    }
+  }
 }
 }
 )";
 
 class ScatterKernel : public Kernel {
  public:
-  explicit ScatterKernel(Problem problem) : problem_(std::move(problem)), table_(problem_.tensors[2].shape) {}
+  explicit ScatterKernel(Problem problem)
+      : problem_(std::move(problem)),
+        table_(problem_.tensors[2].shape),
+        positions_(problem_.tensors[0].shape[0]) {}
 
   [[nodiscard]] std::string name() const override { return "opcost-scatter"; }
-  [[nodiscard]] std::vector<Knobs> suggested(int /*sm_count*/) const override {
-    return {{{"rows", 44}}, {{"rows", 8}}};
+
+  /// Every warp reads all the positions, so more of them trade that for loads in flight.
+  [[nodiscard]] std::vector<Knobs> suggested(int sm_count) const override {
+    std::vector<Knobs> all;
+    for (const int64_t blocks : {2, 3, 4})
+      all.push_back({{"rows", std::min(kMostRows, ceil_div(table_[0], blocks * sm_count * kWarps))}});
+    return all;
   }
 
   [[nodiscard]] Grid grid(const Knobs& knobs, int /*sm_count*/) const override {
-    return {ceil_div(table_[0], knobs.at("rows")) * ceil_div(table_[1], kThreads), kThreads};
+    return {ceil_div(table_[0], knobs.at("rows") * kWarps), kThreads, false,
+            positions_ * size_of(DType::int32)};
   }
 
   [[nodiscard]] std::string source(const Knobs& knobs) const override {
-    return fmt::format(
-        "{}constexpr Index kRows = {}, kTableRows = {}, kColumns = {}, kColumnTiles = {}, kPositions = "
-        "{};\n{}{}",
-        kernel_preamble(problem_, 1, kThreads), knobs.at("rows"), table_[0], table_[1],
-        ceil_div(table_[1], kThreads), problem_.tensors[0].shape[0], kernel_signature(problem_), kBody);
+    return fmt::format("{}constexpr Index kRows = {}, kTableRows = {}, kColumns = {}, kPositions = {};\n{}{}",
+                       kernel_preamble(problem_, lanes_along(problem_, table_, 1), kThreads),
+                       knobs.at("rows"), table_[0], table_[1], positions_, kernel_signature(problem_), kBody);
   }
 
  private:
   Problem problem_;
   Shape table_;
+  int64_t positions_;
 };
 
 }  // namespace
 
 std::shared_ptr<Kernel> scatter_kernel(const Problem& problem) {
-  return problem.primitives[0].kind() == Kind::scatter ? std::make_shared<ScatterKernel>(problem) : nullptr;
+  const bool fits = problem.primitives[0].kind() == Kind::scatter && problem.tensors[0].shape[0] < (1 << 30);
+  return fits ? std::make_shared<ScatterKernel>(problem) : nullptr;
 }
 
 }  // namespace opcost

@@ -195,13 +195,19 @@ class KernelWriter {
   [[nodiscard]] std::string load(TensorId tensor, const std::vector<size_t>& axes) const {
     const TensorType& type = problem_.tensors[tensor];
     const int64_t stride = std::ranges::count(axes, space_.inner) > 0 ? type.strides[space_.inner] : 0;
-    return fmt::format("load<{}>(p{} + {})", stride, tensor, offset_source(type, axes));
+    return fmt::format("load<{}>(p{} + {}{})", stride, tensor, offset_source(type, axes),
+                       stride == 0 ? "" : left());
   }
 
   [[nodiscard]] std::string store(TensorId tensor) const {
     const TensorType& type = problem_.tensors[tensor];
-    return fmt::format("store<{0}>(p{1} + {2}, v{1});", type.strides[space_.inner], tensor,
-                       offset_source(type, axes_));
+    return fmt::format("store<{0}>(p{1} + {2}, v{1}{3});", type.strides[space_.inner], tensor,
+                       offset_source(type, axes_), left());
+  }
+
+  /// The last argument of a load or store that may be cut short.
+  [[nodiscard]] std::string left() const {
+    return space_.is_ragged() ? fmt::format(", {} - c{}", space_.shape[space_.inner], space_.inner) : "";
   }
 
   static std::string_view operation(const Primitive& reduction) {

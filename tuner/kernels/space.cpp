@@ -7,6 +7,8 @@ namespace opcost {
 namespace {
 
 constexpr int64_t kWidestLoadBytes = 16;
+/// Up to here, the branches of a ragged end cost more than wide loads gain.
+constexpr int64_t kShortLine = 1 << 19;
 
 /// The tensors that are read or made at the thread's own coordinates.
 std::vector<TensorType> aligned_tensors(const Problem& problem) {
@@ -49,11 +51,13 @@ bool is_supported(const Problem& problem, const Primitive& primitive) {
 
 }  // namespace
 
-int64_t lanes_along(const Problem& problem, const Shape& shape, size_t axis) {
+int64_t widest_lanes(const Problem& problem) {
   const auto floating = std::ranges::find_if(problem.tensors, is_floating, &TensorType::dtype);
-  int64_t lanes =
-      std::gcd(shape[axis], kWidestLoadBytes /
-                                size_of(floating == problem.tensors.end() ? DType::int64 : floating->dtype));
+  return kWidestLoadBytes / size_of(floating == problem.tensors.end() ? DType::int64 : floating->dtype);
+}
+
+int64_t lanes_along(const Problem& problem, const Shape& shape, size_t axis) {
+  int64_t lanes = std::gcd(shape[axis], widest_lanes(problem));
   for (TensorId tensor = 0; tensor < problem.tensors.size(); ++tensor) {
     const TensorType& type = problem.tensors[tensor];
     if (problem.roles[tensor] == Role::internal || type.strides[axis] != 1) continue;
@@ -103,7 +107,10 @@ std::optional<Space> space_of(const Problem& problem) {
     ((*narrow)[axis] == 1 ? space.looped : space.kept).push_back(axis);
     space.inner = axis;
   }
-  space.lanes = lanes_along(plain, space.shape, space.inner);
+  // One long line of pointwise work has no later rows to put out of alignment, so any length will do.
+  const bool is_line =
+      space.shape.size() == 1 && space.reductions == 0 && !space.gathers && space.shape[0] > kShortLine;
+  space.lanes = is_line ? widest_lanes(plain) : lanes_along(plain, space.shape, space.inner);
   return space;
 }
 

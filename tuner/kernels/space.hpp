@@ -22,14 +22,20 @@ struct Space {
   int64_t reductions = 0;
   bool gathers = false;
 
+  /// Whether the last step along the inner axis has fewer elements than lanes.
+  [[nodiscard]] bool is_ragged() const { return shape[inner] % lanes != 0; }
   [[nodiscard]] bool inner_is_kept() const { return !kept.empty() && kept.back() == inner; }
   /// The positions along an axis, in steps of `lanes` on the inner one.
-  [[nodiscard]] int64_t steps(size_t axis) const { return axis == inner ? shape[axis] / lanes : shape[axis]; }
+  [[nodiscard]] int64_t steps(size_t axis) const {
+    return axis == inner ? (shape[axis] + lanes - 1) / lanes : shape[axis];
+  }
   [[nodiscard]] int64_t steps(const std::vector<size_t>& axes) const;
   [[nodiscard]] std::vector<size_t> axes() const;
   [[nodiscard]] bool is_wide(TensorId tensor) const;
 };
 
+/// The elements in one 16-byte load.
+int64_t widest_lanes(const Problem& problem);
 /// How many elements along an axis of `shape` every tensor allows a thread to take at once.
 int64_t lanes_along(const Problem& problem, const Shape& shape, size_t axis);
 

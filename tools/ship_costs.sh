@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Regenerates models/costs.db on this machine's GPU. A database given as the argument is tuned in and kept,
+# so that an interrupted run can go on.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+db=${1:-$scratch/costs.db}
+tune() { "${OPCOST:-build/bin/opcost}" tune --db "$db" --top 0 "$@" >/dev/null; }
+
+tune models/resnet50.yaml --layout nhwc
+tune models/resnet50.yaml --effort quick
+for mode in train infer; do tune models/*.yaml --layout nhwc --mode "$mode" --effort quick; done
+
+cp "$db" "$scratch/shipped.db"
+python3 -c 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())' \
+  "$scratch/shipped.db" <<'SQL'
+DELETE FROM tunings WHERE id NOT IN (SELECT id FROM current_tunings);
+UPDATE tunings SET origin = 'shipped';
+-- Keep what wins under some limit, cuDNN's first picks, and every algorithm of a recurrent layer.
+DELETE FROM measurements AS m
+WHERE tuning NOT IN (SELECT id FROM tunings)
+   OR NOT first_pick AND algorithm NOT LIKE 'cudnn-rnn:%' AND EXISTS (
+        SELECT 1 FROM measurements b
+        WHERE b.tuning = m.tuning AND b.failure IS NULL AND (m.failure IS NOT NULL
+           OR b.time_us < m.time_us AND b.workspace_bytes <= m.workspace_bytes
+              AND (b.notes NOT LIKE '%nondeterministic%' OR m.notes LIKE '%nondeterministic%')));
+VACUUM;
+SQL
+cp "$scratch/shipped.db" models/costs.db
