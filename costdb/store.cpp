@@ -174,12 +174,19 @@ int64_t Store::problem_count(const std::string& environment) const {
 
 std::optional<Tuning> Store::find(const std::string& environment, const std::string& key, Cache cache) const {
   return guarded(file_, [&]() -> std::optional<Tuning> {
-    auto rows = prepare(*db_, R"(
-        SELECT t.effort, t.failure, m.algorithm, m.failure, m.time_us, m.spread_us, m.samples, m.workspace_bytes,
-               m.error, m.notes, m.first_pick, t.floor_us
-        FROM current_tunings t LEFT JOIN measurements m ON m.tuning = t.id
-        WHERE t.environment = ? AND t.problem = (SELECT id FROM problems WHERE key = ?) AND t.cache = ?)",
-                        environment, key, name_of(cache));
+    // Preparing it takes several times as long as running it.
+    if (!find_) {
+      find_ = std::make_shared<SQLite::Statement>(*db_, R"(
+          SELECT t.effort, t.failure, m.algorithm, m.failure, m.time_us, m.spread_us, m.samples,
+                 m.workspace_bytes, m.error, m.notes, m.first_pick, t.floor_us
+          FROM current_tunings t LEFT JOIN measurements m ON m.tuning = t.id
+          WHERE t.environment = ? AND t.problem = (SELECT id FROM problems WHERE key = ?) AND t.cache = ?)");
+    }
+    SQLite::Statement& rows = *find_;
+    // Until it is reset, it holds the file's read lock.
+    const std::unique_ptr<SQLite::Statement, void (*)(SQLite::Statement*)> resets(
+        &rows, [](SQLite::Statement* used) { used->tryReset(); });
+    SQLite::bind(rows, environment, key, name_of(cache));
     if (!rows.executeStep()) return std::nullopt;
     const auto text = [&](int column) { return rows.getColumn(column).getString(); };
     Tuning tuning{key, cache, parse_enum<Effort>("effort", text(0)), text(1), {}, rows.getColumn(11)};

@@ -10,7 +10,8 @@
 
 namespace SQLite {
 class Database;
-}
+class Statement;
+}  // namespace SQLite
 
 namespace opcost {
 
@@ -47,6 +48,7 @@ class Store {
 
   std::string file_;
   std::shared_ptr<SQLite::Database> db_;
+  mutable std::shared_ptr<SQLite::Statement> find_;
 };
 
 }  // namespace opcost

@@ -27,16 +27,18 @@ void Lowering::differentiate(const TensorIds& outputs, const TensorIds& inputs,
 
 /// A convolution or matrix product that has just made the gradient adds it in itself.
 TensorId Lowering::add_to_given(TensorId given, TensorId gradient) {
-  const bool is_fresh = last_emitted_.size() == 1 && last_emitted_[0].outputs == TensorIds{gradient} &&
-                        type(gradient) == type(given);
+  const TensorId made = program_.tensors[gradient].storage;
+  const bool is_fresh = last_emitted_.size() == 1 && last_emitted_[0].outputs == TensorIds{made} &&
+                        type(gradient) == type(given) && type(made).elements() == type(given).elements();
   if (!is_fresh || !(is_conv(last_emitted_[0].kind()) || last_emitted_[0].kind() == Kind::matmul)) {
     return emit("add", {given, gradient}, type(given));
   }
   program_.steps.pop_back();
-  program_.tensors[gradient].type.dtype = DType::fp32;
-  const TensorId sum = view(given, type(given));
-  emit({last_emitted_[0], {&primitive_named("add_into"), {gradient, given}, {sum}, {}}});
-  return sum;
+  const TensorIds before_and_after = {view(given, type(made)), view(given, type(made))};
+  program_.tensors[made].type.dtype = DType::fp32;
+  emit({last_emitted_[0],
+        {&primitive_named("add_into"), {made, before_and_after[0]}, {before_and_after[1]}, {}}});
+  return given;
 }
 
 void Lowering::accumulate(TensorId tensor, TensorId gradient) {

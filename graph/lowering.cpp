@@ -1,6 +1,7 @@
 #include "graph/lowering.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "graph/error.hpp"
@@ -85,11 +86,17 @@ TensorId Lowering::source(const std::string& name, const TensorType& type, Sourc
 }
 
 void Lowering::limit_indices(TensorId indices, int64_t count) {
-  const auto source = std::ranges::find(program_.sources, program_.tensors[indices].storage, &Source::tensor);
-  if (source == program_.sources.end()) return;
-  const bool unlimited = source->range.high <= 1 && source->range.low < 0;
-  source->range = {
-      0, unlimited ? static_cast<double>(count) : std::min(source->range.high, static_cast<double>(count))};
+  // They may have been cut out of inputs, or joined from several.
+  std::set<TensorId> origins = {program_.tensors[indices].storage};
+  for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
+    if (!origins.contains(step->arguments.back())) continue;
+    for (const TensorId argument : step->arguments) origins.insert(program_.tensors[argument].storage);
+  }
+  for (Source& source : program_.sources) {
+    if (!origins.contains(source.tensor)) continue;
+    const bool unlimited = source.range.low < 0;
+    source.range = {0, std::min(unlimited ? HUGE_VAL : source.range.high, static_cast<double>(count))};
+  }
 }
 
 void Lowering::result(const std::string& name, TensorId tensor) {
@@ -102,8 +109,8 @@ TensorId Lowering::parameter(const std::string& name, const TensorType& type, Ra
   if (const auto known = parameters_.find(full_name); known != parameters_.end()) {
     const TensorType shared = this->type(known->second);
     if (shared != type) {
-      reject("the shared '{}' is {}, but this node needs {}", full_name, to_string(shared.shape),
-             to_string(type.shape));
+      reject("the shared '{}' is {}{}, but this node needs {}{}", full_name, name_of(shared.dtype),
+             to_string(shared.shape), name_of(type.dtype), to_string(type.shape));
     }
     return known->second;
   }
@@ -181,7 +188,11 @@ void Lowering::lower_node(const Node& node) {
       if (given != DType::int64 && given != DType::int32) wanted = "int64";
     } else if (!inputs.empty() && given != type(inputs[0]).dtype) {
       wanted = name_of(type(inputs[0]).dtype);
-    } else if (!is_floating(given) && !op.any_dtype) {
+    } else if (is_floating(given) ? model_.nodes[edge.node].op == nullptr && given != given_type({}).dtype &&
+                                        op.name != "cast"
+                                  : !op.any_dtype) {
+      // An input of another floating type must be cast, or the model would not be of the type that reports
+      // name.
       wanted = name_of(given_type({}).dtype);
     }
     if (!wanted.empty())

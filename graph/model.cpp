@@ -71,7 +71,7 @@ bool Node::has(std::string_view attribute_name) const {
 }
 
 size_t Node::output_count() const {
-  return op->outputs.empty() ? attribute("sizes").items().size() : op->outputs.size();
+  return op->outputs.empty() ? std::max<size_t>(1, attribute("sizes").items().size()) : op->outputs.size();
 }
 
 std::vector<Output> Node::main_outputs(size_t index) const {

@@ -70,9 +70,45 @@ std::vector<Value> entry_names(const std::vector<Value>& entries) {
   return names;
 }
 
+/// The keys that a use of this operator, or else of this block, may have.
+Names entry_keys(const Operator* op, const Block* block) {
+  Names keys = {"name", "inputs", "repeat"};
+  if (op != nullptr) {
+    if (op->has_weight) keys.emplace_back("weight");
+    return node_keys(*op, keys);
+  }
+  keys.emplace_back("block");
+  for (const std::string& param : block->params) {
+    if (std::ranges::count(keys, param) > 0)
+      reject("'{}' cannot name a block's parameter: it is taken", param);
+    keys.push_back(param);
+  }
+  return keys;
+}
+
+/// A shape from the command line also sets the named sizes that stand in the file's.
+Overrides with_implied_dims(Overrides overrides, const Value& inputs) {
+  for (const Value& input : inputs.entries()) {
+    const auto given = overrides.inputs.find(input.key);
+    const Value* shape = input.is_map() ? input.find("shape") : &input;
+    if (given == overrides.inputs.end() || shape == nullptr ||
+        shape->one_or_many().size() != given->second.size())
+      continue;
+    auto size = given->second.begin();
+    for (const Value& written : shape->one_or_many()) {
+      const int64_t wanted = *size++;
+      if (parse_number<double>(written.text) || written.text.find_first_of("+-*/() ") != std::string::npos)
+        continue;
+      const int64_t set = overrides.dims.emplace(written.text, wanted).first->second;
+      if (set != wanted) reject("--dim and --input make '{}' both {} and {}", written.text, set, wanted);
+    }
+  }
+  return overrides;
+}
+
 class Reader {
  public:
-  Reader(const std::string& file, const Overrides& overrides) : overrides_(overrides) {
+  Reader(const std::string& file, Overrides overrides) : overrides_(std::move(overrides)) {
     model_.file = file;
     model_.name = std::filesystem::path(file).stem().string();
   }
@@ -82,6 +118,7 @@ class Reader {
     const Fields fields(document,
                         {"name", "dtype", "mode", "layout", "dims", "inputs", "blocks", "nodes", "outputs"});
     read_settings(fields);
+    overrides_ = with_implied_dims(overrides_, fields.at("inputs"));
     read_dims(fields.find("dims"));
     if (const Value* blocks = fields.find("blocks")) {
       for (const Value& block : blocks->entries()) blocks_.emplace(block.key, block);
@@ -132,8 +169,10 @@ class Reader {
       if (input.is_map()) {
         const Fields fields(input, {"shape", "dtype", "requires_grad"});
         shape = fields.at("shape");
-        node.dtype = fields.choice<DType>("dtype");
-        if (node.dtype == DType::opaque) fields.at("dtype").expected("a number type");
+        if (const Value* dtype = fields.find("dtype")) {
+          const Names number_types(kNames<DType>.begin(), kNames<DType>.end() - 1);
+          node.dtype = static_cast<DType>(choose("dtype", dtype->word(), number_types, dtype->line));
+        }
         node.requires_grad = fields.find("requires_grad") != nullptr && fields.at("requires_grad").boolean();
       }
       const std::vector<Value> sizes = shape.one_or_many();
@@ -174,33 +213,30 @@ class Reader {
   Wires read_entry(const Value& entry, const Value& name, const Context& context, Wires wires) {
     const Operator* op = entry.find("op") == nullptr ? nullptr : &operator_named(*entry.find("op"));
     const Block* block = op == nullptr ? &block_named(*entry.find("block")) : nullptr;
-    Names keys = {"name", "inputs", "repeat"};
-    if (op == nullptr) {
-      keys.emplace_back("block");
-      keys.insert(keys.end(), block->params.begin(), block->params.end());
-    } else if (op->has_weight) {
-      keys.emplace_back("weight");
-    }
-    const Fields fields(entry, op == nullptr ? keys : node_keys(*op, keys));
+    const Fields fields(entry, entry_keys(op, block));
 
+    // How many of the outputs before it a node takes, when it does not name its inputs.
+    const size_t chained = op == nullptr ? block->inputs.size() : std::min<size_t>(1, op->most_inputs);
     if (const Value* inputs = fields.find("inputs")) {
       wires.clear();
       for (const Value& input : inputs->one_or_many()) wires.push_back(wiring_.to_name(context.scope, input));
     } else {
-      wires.resize(std::min(wires.size(),
-                            op == nullptr ? block->inputs.size() : std::min<size_t>(1, op->most_inputs)));
+      wires.resize(std::min(wires.size(), chained));
     }
+    const Names& outputs = op == nullptr ? block->outputs : op->outputs;
     const Value* repeat = fields.find("repeat");
     const int64_t copies = repeat == nullptr ? 1 : context.sizes.numbers(*repeat).integer(0, kMaxNodes);
     for (int64_t copy = 0; copy < copies; ++copy) {
-      const std::string full_name =
-          context.prefix + name.text + (repeat == nullptr ? "" : fmt::format(".{}", copy));
-      wires = op == nullptr
-                  ? use_block(*block, fields, context, full_name, wires)
-                  : use_operator(*op, fields, context, {.line = entry.line, .node = full_name}, wires);
+      const std::string own_name = name.text + (repeat == nullptr ? "" : fmt::format(".{}", copy));
+      if (copy > 0) wires.resize(std::min(wires.size(), chained));
+      wires = op == nullptr ? use_block(*block, fields, context, context.prefix + own_name, wires)
+                            : use_operator(*op, fields, context,
+                                           {.line = entry.line, .node = context.prefix + own_name}, wires);
+      if (repeat != nullptr && !wires.empty())
+        wiring_.define(context.scope, Value::scalar(own_name, "name", entry.line), wires, outputs);
     }
     if (wires.empty()) reject("'inputs' is empty");
-    wiring_.define(context.scope, name, wires, op == nullptr ? block->outputs : op->outputs);
+    wiring_.define(context.scope, name, wires, outputs);
     return wires;
   }
 
@@ -269,11 +305,13 @@ class Reader {
         if (owner.op == nullptr || !owner.op->has_weight || pending_[*node.weight_owner].weight) {
           reject("'{}' has no weight of its own to share", owner.name);
         }
+        if (owner.trainable && !node.trainable)
+          reject("the weight of '{}' is trainable, so freeze it there", owner.name);
       });
     }
   }
 
-  const Overrides& overrides_;
+  Overrides overrides_;
   Model model_;
   Sizes dims_;
   Wiring wiring_;

@@ -49,6 +49,9 @@ Node read_node(const Operator& op, const Fields& fields, const Sizes& sizes, siz
     node.attributes.push_back(given ? sizes.numbers(fields.at(spec.name), spec.words)
                                     : Value::scalar(*spec.fallback, spec.name));
   }
+  for (const AttributeSpec& spec : op.attributes) {
+    if (!node.has(spec.name) && spec.fallback != "") node.attribute(spec.name).expected("given a value");
+  }
   if (const Value* trainable = fields.find("trainable"))
     node.trainable = sizes.substitute(*trainable).boolean();
   return node;

@@ -25,7 +25,7 @@ Value parse_json(std::string_view text) {
     [[maybe_unused]] const Json parsed = Json::parse(text, on_event);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
-    reject("not valid JSON: {}", message.substr(message.find(']') + 2));
+    reject("not valid JSON, one object a line: {}", message.substr(message.find(']') + 2));
   }
   return builder.root();
 }

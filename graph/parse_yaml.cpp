@@ -115,7 +115,10 @@ Value parse_yaml(const std::string& text) {
     }
     return first.root();
   } catch (const YAML::Exception& error) {
-    reject_at(error.mark.line + 1, "not valid YAML: {}", error.msg);
+    const bool indents_oddly =
+        text.find("\n\t") != std::string::npos || text.find("\xC2\xA0") != std::string::npos;
+    reject_at(error.mark.line + 1, "not valid YAML: {}{}", error.msg,
+              indents_oddly ? "; indent with spaces, not tabs or non-breaking spaces" : "");
   }
 }
 

@@ -101,7 +101,10 @@ double Problem::flops() const {
 }
 
 int64_t Problem::bytes() const {
-  int64_t total = 0;
+  // Of a table, only the rows that are looked up.
+  const Primitive& first = primitives[0];
+  int64_t total =
+      first.kind() == Kind::lookup ? std::min<int64_t>(0, output(first).bytes() - input(first).bytes()) : 0;
   for (TensorId tensor = 0; tensor < tensors.size(); ++tensor) {
     if (roles[tensor] != Role::internal && tensors[tensor].dtype != DType::opaque)
       total += tensors[tensor].bytes();

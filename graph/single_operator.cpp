@@ -53,7 +53,7 @@ SingleOperator read_single_operator(const Value& description, const Overrides& d
   const std::optional<Mode> mode = take_mode(entries, op);
   const Fields fields(
       Value::group(Value::Form::map, std::move(entries)),
-      node_keys(op, {"input", "inputs", "dtype", "pass", "layout", "mode", "cache", "accumulate"}));
+      node_keys(op, {"input", "inputs", "dtype", "pass", "layout", "mode", "cache", "accumulate", "name"}));
 
   if (fields.find("pass") != nullptr) pass = fields.choice<Pass>("pass");
   SingleOperator single{.pass = pass, .cache = fields.choice<Cache>("cache")};

@@ -62,7 +62,7 @@ class Arithmetic {
     if (take('-')) return -factor(depth + 1);
     if (take('(')) {
       const int64_t result = sum(depth + 1);
-      if (!take(')')) fail("lacks a closing bracket");
+      if (!take(')')) fail("lacks a closing bracket; a list is written [1, 2]");
       return result;
     }
     const std::string word(rest_.begin(), std::ranges::find_if_not(rest_, is_name_letter));
@@ -92,6 +92,12 @@ class Arithmetic {
 };
 
 }  // namespace
+
+void Sizes::define(const std::string& name, Value value) {
+  if (!std::ranges::all_of(name, is_name_letter) || parse_number<double>(name))
+    reject("'{}' cannot name a size: use letters, digits and _", name);
+  values_[name] = std::move(value);
+}
 
 const Value* Sizes::find(const std::string& name) const {
   if (const auto found = values_.find(name); found != values_.end()) return &found->second;
@@ -150,7 +156,8 @@ void Sizes::require_numbers(const Value& value, const Names& words) const {
              std::ranges::count(words, fold(value.text)) == 0) {
     Names choices = names();
     choices.insert(choices.end(), words.begin(), words.end());
-    reject_at(value.line, "'{}': {}", value.key, unknown("size", value.text, choices));
+    reject_at(value.line, "'{}': {}", value.key,
+              unknown(words.empty() ? "size" : "value", value.text, choices));
   }
 }
 

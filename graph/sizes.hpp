@@ -12,7 +12,7 @@ class Sizes {
  public:
   explicit Sizes(const Sizes* outer = nullptr) : outer_(outer) {}
 
-  void define(const std::string& name, Value value) { values_[name] = std::move(value); }
+  void define(const std::string& name, Value value);
 
   /// Replaces names and arithmetic by their values, all through a list. Other words stay as they are.
   [[nodiscard]] Value substitute(const Value& value) const;

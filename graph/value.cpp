@@ -28,7 +28,8 @@ Value Value::named(const std::string& name) const {
 }
 
 void Value::expected(std::string_view what) const {
-  const Names descriptions = {"empty", fmt::format("'{:.80}'", text), "a list", "a map"};
+  const Names descriptions = {"empty", fmt::format("'{:.80}'", text),
+                              children && children->empty() ? "empty" : "a list", "a map"};
   reject_at(line, "{} must be {}, but is {}", key.empty() ? "the input" : fmt::format("'{}'", key), what,
             descriptions[static_cast<size_t>(form)]);
 }
@@ -93,6 +94,11 @@ const Value* Value::find(std::string_view name) const {
 
 Fields::Fields(const Value& map, const Names& allowed) : line_(map.line) {
   for (const Value& entry : map.entries()) {
+    if (std::ranges::count(Names{"inchannels", "infeatures", "inputsize", "numfeatures"}, fold(entry.key)) >
+            0 &&
+        std::ranges::count(allowed, entry.key) == 0) {
+      reject_at(entry.line, "'{}' is inferred from the input, so leave it out", entry.key);
+    }
     const std::string& name = allowed[choose("key", entry.key, allowed, entry.line)];
     if (!found_.emplace(name, entry).second) reject_at(entry.line, "repeated key '{}'", name);
   }

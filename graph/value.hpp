@@ -66,7 +66,8 @@ class Fields {
   template <class Enum>
   [[nodiscard]] std::optional<Enum> choice(std::string_view name) const {
     const Value* value = find(name);
-    return value == nullptr ? std::nullopt : std::optional(value->choice<Enum>());
+    return value == nullptr || value->form == Value::Form::empty ? std::nullopt
+                                                                 : std::optional(value->choice<Enum>());
   }
 
  private:

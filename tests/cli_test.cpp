@@ -1,3 +1,4 @@
+#include "graph/operator.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace opcost::test {
@@ -70,6 +71,14 @@ TEST(Query, AnswersEveryLineInOrder) {
   EXPECT_EQ(lines[4]["time_us"], 0);
 }
 
+TEST(Op, ReadsListsOfOneItem) {
+  const Sandbox sandbox(Sandbox::Worker::scripted);
+  for (const std::string words : {"parameter shape=4", "split input=4 dim=0 sizes=4",
+                                  "add 'inputs=[4]' other=1", "add 'inputs=[[4],[1]]'", "relu 'input=[4]'"}) {
+    EXPECT_EQ(sandbox.run("opcost op --json " + words).json()["output"], Json({4})) << words;
+  }
+}
+
 TEST(Query, AnswersBeforeItsInputEnds) {
   const Sandbox sandbox;
   const Outcome outcome = sandbox.run(
@@ -84,6 +93,7 @@ TEST(ExitCodes, AreTwoForBadInputEvenWithoutAGpu) {
            {"", "Usage"},
            {"check absent.yaml", "No such file"},
            {"check .", "Is a directory"},
+           {"estimate small.yaml --workspace-limit -1", "workspace-limit"},
            {"check small.yaml --dim batch", "NAME=NUMBERS"},
            {"tune small.yaml --dtype bf61", "did you mean 'bf16'"},
            {"tune small.yaml --effort hard", "quick, normal, full"},
@@ -107,6 +117,31 @@ TEST(ExitCodes, AreThreeWithTheReasonInABuildWithoutCuda) {
     EXPECT_THAT(outcome.out + outcome.err, HasSubstr("built without CUDA"));
   }
   EXPECT_FALSE(exists(sandbox.path("costs.db")));
+}
+
+TEST(Shipped, CoversTheZoo) {
+  const Sandbox sandbox;
+  std::filesystem::copy("models", sandbox.path("share/opcost"));
+  const Outcome outcome = sandbox.run(
+      "for mode in train infer; do opcost estimate share/opcost/*.yaml --gpu h100 --json --mode $mode || "
+      "exit; done");
+  EXPECT_EQ(outcome.code, 0) << "after changing a kernel or a key, run tools/ship_costs.sh\n" << outcome.err;
+  EXPECT_EQ(outcome.json()["origin"], "shipped");
+  EXPECT_THAT(sandbox.run("sqlite3 share/opcost/costs.db 'SELECT DISTINCT gpu FROM best_costs'").out,
+              HasSubstr("H100"));
+}
+
+TEST(Docs, HaveEveryOperatorAndAModelThatLoads) {
+  const std::string manual = read_file("docs/operators.md", 1 << 20);
+  for (const Operator& op : operators()) {
+    EXPECT_THAT(manual, HasSubstr(fmt::format("`{}`", op.name)));
+    for (const AttributeSpec& attribute : op.attributes)
+      EXPECT_THAT(manual, HasSubstr(fmt::format("`{}`", attribute.name)));
+  }
+  const std::string page = read_file("docs/models.md", 1 << 20);
+  const size_t start = page.find("name: small_resnet");
+  const Model model = parse_model(page.substr(start, page.find("```", start) - start), "docs");
+  EXPECT_EQ(lower(model, {}).shape_of(model.outputs.at(0).edge), (Shape{64, 1000}));
 }
 
 TEST(Names, CannotSteerTheTerminal) {

@@ -200,6 +200,24 @@ TEST(SingleOperator, HasOnlyTheStepsOfItsPass) {
   EXPECT_EQ(single(conv + "backward").programs().front().saved_bytes, 2 * 3 * 8 * 8 * 4);
 }
 
+TEST(SingleOperator, AddsAProductsGradientsInPlace) {
+  EXPECT_THAT(
+      keys("op: linear, input: [2, 4, 8], out_features: 6, bias: false, accumulate: true, pass: backward"),
+      ElementsAre(HasSubstr("; add_into"), HasSubstr("; add_into")));
+}
+
+TEST(Indices, StayWithinTheSmallestTableThatTheyReach) {
+  const Model model = parse_model(R"(
+inputs: {ids: {shape: [8, 2], dtype: int64}}
+nodes:
+  - {op: split, name: s, dim: 1, sizes: [1, 1]}
+  - {op: embedding, num_embeddings: 3, embedding_dim: 4, inputs: s.1}
+  - {op: embedding, num_embeddings: 900, embedding_dim: 4, inputs: s.0}
+)",
+                                  "m");
+  EXPECT_EQ(lower(model, {}).sources[0].range.high, 3);
+}
+
 TEST(Memory, IsReusedAlongAChain) {
   const Model model = parse_model("mode: infer\ninputs: {x: [1024]}\nnodes: [{op: relu, repeat: 100}]", "m");
   EXPECT_EQ(plan_memory(lower(model, {Layout::nchw})).bytes, 3 * 4096);

@@ -63,7 +63,22 @@ nodes:
   EXPECT_THAT(names_in(parse_model(yaml + "outputs: [pair]", "m").outputs), ElementsAre("pair"));
 }
 
+TEST(ModelFile, ChainsRepeatsAsIfTheyWereWrittenOut) {
+  const Model model = parse_model(
+      "inputs: {x: [5, 2, 3]}\nnodes: [{op: lstm, name: l, hidden_size: 3, repeat: 2}]\noutputs: [l.0, "
+      "l.h_n]",
+      "m");
+  EXPECT_EQ(model.nodes[2].inputs.size(), 1);
+  EXPECT_EQ(model.outputs[0].edge.node, 1);
+  EXPECT_EQ(model.outputs[1].edge.node, 2);
+}
+
 TEST(ModelFile, YieldsToTheCommandLine) {
+  EXPECT_EQ(parse_model(kSmallModel, "m", {.inputs = {{"image", {2, 1, 30, 30}}}}).dims.at("batch"), 2);
+  EXPECT_THAT(rejection([] {
+                outline(kSmallModel, {.dims = {{"batch", 7}}, .inputs = {{"image", {2, 1, 30, 30}}}});
+              }),
+              HasSubstr("both 7 and 2"));
   EXPECT_EQ(outline(kSmallModel, {.dims = {{"batch", 7}}}).back(), "odds[7,5]");
   EXPECT_EQ(outline(kSmallModel, {.inputs = {{"image", {2, 1, 30, 30}}}}).front(), "image[2,1,30,30]");
   EXPECT_THAT(rejection([] {
@@ -110,7 +125,18 @@ TEST(ModelErrors, GiveFileLineNodeAndCause) {
       {"- {op: linear, out_features: width / 3}", "m.yaml:4: node 'linear_0': 'width / 3' is not exact"},
       {"- {op: linear, out_features: 2.5}", "'out_features' must be a whole number, but is '2.5'"},
       {"- {op: linear, out_features: 0}", "'out_features' must be at least 1"},
-      {"- {op: linear, out_features: }", "'out_features' must be a whole number, but is empty"},
+      {"- {op: conv, out_channels: 2, kernel_size: 3, stride: }",
+       "'stride' must be given a value, but is empty"},
+      {"- {op: conv, in_channels: 3, out_channels: 2, kernel_size: 3}",
+       "'in_channels' is inferred from the input"},
+      {"- {op: pad, padding: [1, 1, 2, 2]}", "a [before, after] pair for each of the last axes"},
+      {"- {op: sum, dim: []}", "'dim' must name some axes, each once"},
+      {"- {op: split, dim: 1, sizes: [1, 2]}\n- {op: concat, dim: 1}", "concat takes at least 2 inputs"},
+      {"- {op: linear, name: a, out_features: 8}\n- {op: linear, out_features: 8, weight: a, trainable: "
+       "false}",
+       "is trainable"},
+      {"- {op: resize, size: 4, mode: bicubic}", "unknown value 'bicubic'"},
+      {"\t- {op: relu}", "indent with spaces"},
       {"- {op: relu, name: a}\n- {op: relu, inputs: b}", "m.yaml:5: node 'relu_0': unknown node 'b'"},
       {"- {op: relu, name: a}\n- {op: relu, name: a}", "m.yaml:5: node 'a': the name 'a' is used twice"},
       {"- {op: relu, name: a, inputs: b}\n- {op: relu, name: b}",
@@ -147,6 +173,10 @@ TEST(ModelErrors, GiveFileLineNodeAndCause) {
   EXPECT_THAT(error_in(""), HasSubstr("must be a map"));
   EXPECT_THAT(error_in("inputs: {x: {shape: [4], dtype: int64}}\nnodes: [{op: relu}]"),
               HasSubstr("needs fp32 data, but 'x' is int64"));
+  EXPECT_THAT(error_in("dtype: bf16\ninputs: {x: {shape: [4], dtype: fp32}}\nnodes: [{op: relu}]"),
+              HasSubstr("needs bf16 data, but 'x' is fp32"));
+  EXPECT_THAT(error_in("dims: {3: 4}\ninputs: {x: [3]}\nnodes: [{op: relu}]"),
+              HasSubstr("'3' cannot name a size"));
 }
 
 TEST(ModelErrors, CatchTheBatchOnTheTimeAxis) {

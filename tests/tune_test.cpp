@@ -60,6 +60,12 @@ TEST_F(Tune, RecordsCrashesAndHangsAndGoesOn) {
   EXPECT_THAT(found["cudnn:hang"]["failure"].get<std::string>(), HasSubstr("hung"));
 }
 
+TEST_F(Tune, GoesOnWithoutAnEngineThatNeverCompiles) {
+  EXPECT_THAT(candidates("slow compiler, impatient")["cudnn:compiled"]["failure"].get<std::string>(),
+              HasSubstr("not compiled after"));
+  EXPECT_EQ(winner, "cudnn:knobbed tile=3");
+}
+
 TEST_F(Tune, StoresNoTimeFromADisturbedGpu) {
   const Outcome refused = sandbox.run("SCRIPT='always busy' opcost tune small.yaml");
   EXPECT_EQ(refused.code, 3);

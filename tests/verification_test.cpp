@@ -28,6 +28,12 @@ TEST(Verification, AllowsTheRoundingOfTheTypeAndNoMore) {
   EXPECT_THAT(judge(fp16, trial_of(fp16, DType::bf16)).failure, HasSubstr("wrong result"));
 }
 
+TEST(Verification, AllowsTheCoarseStepsOfTinyFp16Values) {
+  const Expectation tiny = expect(parse_key("scale fp16[4096] value=1e-06 -> fp16[4096]"), 1'000'000);
+  EXPECT_EQ(judge(tiny, trial_of(tiny, DType::fp16)).failure, "");
+  EXPECT_THAT(judge(tiny, trial_of(tiny, DType::fp16, 2)).failure, HasSubstr("wrong result"));
+}
+
 TEST(Verification, TellsTf32FromFp32) {
   // TF32 has the precision of fp16.
   const Expectation exact = expectation_of("fp32");

@@ -25,6 +25,7 @@ class Breakdown : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+constexpr std::string_view kDoesNotFit = "does not fit the GPU";
 constexpr const char* kGpuDisturbed =
     "the GPU is busy with another process or has slowed down, so times would be wrong";
 

@@ -52,28 +52,41 @@ void Field::fail(const std::string& algorithm, const std::string& cause, double 
   state_.failures.push_back({.algorithm = algorithm, .failure = cause, .error = error});
 }
 
-bool Field::build(std::vector<Entry>& entries) {
-  std::vector<std::future<std::shared_ptr<Plan>>> plans;
-  for (const Entry& entry : entries) {
-    // By value: after a stop, a compiler may still be at work when this search has returned.
-    auto work = [entry, key = job_.key, &workshop = workshop_]() -> std::shared_ptr<Plan> {
-      if (workshop.stopping) return nullptr;
-      // Compilers fill every core, and must not hold up the thread that feeds the GPU.
-      if (entry.candidate.build_cost != BuildCost::precompiled)
-        setpriority(PRIO_PROCESS, gettid(), kCompilerNiceness);
-      const Watch watch(key, entry.candidate.algorithm.text(), workshop.patience.build);
-      return entry.library->build(entry.candidate.algorithm);
-    };
-    const bool instant = entry.candidate.build_cost == BuildCost::precompiled;
-    plans.push_back(instant ? std::async(std::launch::deferred, work) : workshop_.compilers.submit(work));
+Field::Building Field::start_building(const Entry& entry) const {
+  const auto started = std::make_shared<std::atomic<Clock::time_point>>(Clock::time_point::max());
+  // By value: a compiler may still be at work when this search has returned.
+  auto work = [entry, started, key = job_.key, &workshop = workshop_]() -> std::shared_ptr<Plan> {
+    if (workshop.stopping) return nullptr;
+    *started = Clock::now();
+    // Compilers fill every core, and must not hold up the thread that feeds the GPU.
+    if (entry.candidate.build_cost != BuildCost::precompiled)
+      setpriority(PRIO_PROCESS, gettid(), kCompilerNiceness);
+    const Watch watch(key, entry.candidate.algorithm.text(), workshop.patience.build);
+    return entry.library->build(entry.candidate.algorithm);
+  };
+  const bool instant = entry.candidate.build_cost == BuildCost::precompiled;
+  return {instant ? std::async(std::launch::deferred, work) : workshop_.compilers.submit(work), started};
+}
+
+std::shared_ptr<Plan> Field::await(Building& building) const {
+  const auto patience = workshop_.patience.compile * (effort_ == Effort::quick ? 1 : 4);
+  const bool can_do_without = effort_ != Effort::full && !state_.entries.empty();
+  while (building.plan.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout) {
+    if (workshop_.stopping) return nullptr;
+    if (can_do_without && Clock::now() - patience > building.started->load()) {
+      throw Refusal(fmt::format("not compiled after {:.0f} s; --effort full waits longer", patience.count()));
+    }
   }
+  return building.plan.get();
+}
+
+bool Field::build(std::vector<Entry>& entries) {
+  std::vector<Building> buildings;
+  for (const Entry& entry : entries) buildings.push_back(start_building(entry));
   if (expectation_.empty()) expectation_ = expect(problem_, reference_budget(effort_));
   for (size_t i = 0; i < entries.size(); ++i) {
-    while (plans[i].wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout) {
-      if (workshop_.stopping) return false;
-    }
     try {
-      entries[i].plan = plans[i].get();
+      entries[i].plan = await(buildings[i]);
     } catch (const std::runtime_error& refusal) {
       // A Breakdown here is another thread's doing, and ends the worker before this field gets the GPU.
       fail(entries[i].candidate.algorithm.text(), refusal.what());
@@ -88,6 +101,7 @@ void Field::try_out(Bench& bench, Entry entry) {
   try {
     const Trial trial =
         watched(job_.key, entry, launch_limit_, [&] { return bench.try_out(*entry.plan, expectation_); });
+    state_.trials_us += trial.time_us;
     const bool first_pick = entry.candidate.by_default && !std::exchange(state_.first_pick_known, true);
     const Verdict verdict = judge(expectation_, trial);
     if (!verdict.failure.empty()) return fail(algorithm, verdict.failure, verdict.error);
@@ -130,19 +144,19 @@ void Field::on_quiet_bench(const std::function<void(Bench&)>& work) {
 }
 
 bool Field::is_hopeless(const Entry& entry) const {
+  if (state_.entries.empty() || entry.candidate.build_cost != BuildCost::precompiled) return false;
   double fastest_us = HUGE_VAL;
-  double spent_us = 0;
   for (size_t i = 0; i < state_.entries.size(); ++i) {
     if (state_.entries[i].engine() == entry.engine())
       fastest_us = std::min(fastest_us, state_.entrants[i].time_us());
-    spent_us += state_.entrants[i].trial_us;
   }
-  return spent_us > kHurriedBudgetUs || (std::isfinite(fastest_us) && fastest_us > kHopeless * best_us());
+  return state_.trials_us > kHurriedBudgetUs ||
+         (std::isfinite(fastest_us) && fastest_us > kHopeless * best_us());
 }
 
 bool Field::enter(std::vector<Entry> entries, bool hurried) {
   std::erase_if(entries, [&](const Entry& entry) {
-    return !state_.tried.insert(entry.candidate.algorithm.text()).second;
+    return (hurried && is_hopeless(entry)) || !state_.tried.insert(entry.candidate.algorithm.text()).second;
   });
   if (entries.empty()) return true;
   if (!build(entries)) return false;

@@ -46,6 +46,15 @@ class Field {
   [[nodiscard]] std::vector<Measurement> measurements() const;
 
  private:
+  using Clock = std::chrono::steady_clock;
+  struct Building {
+    std::future<std::shared_ptr<Plan>> plan;
+    std::shared_ptr<std::atomic<Clock::time_point>> started;
+  };
+
+  [[nodiscard]] Building start_building(const Entry& entry) const;
+  /// Null after a stop.
+  std::shared_ptr<Plan> await(Building& building) const;
   [[nodiscard]] bool is_hopeless(const Entry& entry) const;
   bool build(std::vector<Entry>& entries);
   void try_out(Bench& bench, Entry entry);
@@ -65,6 +74,7 @@ class Field {
     std::vector<Entry> entries;
     std::vector<Entrant> entrants;  ///< In step with `entries`.
     std::vector<Measurement> failures;
+    double trials_us = 0;
     bool first_pick_known = false;
   } state_;
 };

@@ -60,12 +60,18 @@ class Search {
     if (!search_quickly(suggested)) return std::nullopt;
     const bool deep = effort_ != Effort::quick && search_deeply(suggested);
     if (deep) field_.run_final();
-    return Tuning{job_.key,
+    Tuning tuning{job_.key,
                   job_.cache,
                   deep ? effort_ : Effort::quick,
                   {},
                   field_.measurements(),
                   workshop_.backend.floor_us(problem_)};
+    // Memory may be free another time, so this is no verdict on the problem.
+    for (const Measurement& measurement : tuning.measurements) {
+      if (std::isinf(field_.best_us()) && measurement.failure.starts_with(kDoesNotFit))
+        tuning.failure = measurement.failure;
+    }
+    return tuning;
   }
 
  private:
@@ -84,7 +90,7 @@ class Search {
       if (std::isfinite(uncompiled_us) && uncompiled_us > kHopeless * field_.best_us()) return true;
     }
     if (!field_.enter(with_few(suggested, BuildCost::heavy, 0), true)) return false;
-    if (is_far() && !field_.enter(with_few(suggested, BuildCost::heavy, 1))) return false;
+    if (is_far() && !field_.enter(with_few(suggested, BuildCost::heavy, 1), true)) return false;
     if (std::isfinite(field_.best_us())) return true;
 
     std::ranges::move(list(Reach::rest), std::back_inserter(suggested));
@@ -119,8 +125,15 @@ class Search {
   }
 
   std::vector<Entry> list(Reach reach) {
+    // Each library's best comes before any one's second best.
+    std::multimap<size_t, Entry> by_rank;
+    for (const auto& library : libraries_) {
+      std::vector<Entry> own;
+      ask(library, own, [&] { return library->list(reach); });
+      for (size_t rank = 0; rank < own.size(); ++rank) by_rank.emplace(rank, own[rank]);
+    }
     std::vector<Entry> entries;
-    for (const auto& library : libraries_) ask(library, entries, [&] { return library->list(reach); });
+    for (const auto& ranked : by_rank) entries.push_back(ranked.second);
     return entries;
   }
 

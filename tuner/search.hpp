@@ -15,6 +15,9 @@ struct Patience {
   /// For a launch, plus a thousand times the problem's roofline.
   std::chrono::duration<double> launch = std::chrono::seconds(30);
   std::chrono::duration<double> build = std::chrono::minutes(10);
+  /// For a compiler at quick effort, once something else is known to work. Normal effort waits four times as
+  /// long.
+  std::chrono::duration<double> compile = std::chrono::seconds(15);
   /// Before timing again on a GPU that was disturbed.
   std::chrono::duration<double> quiet = std::chrono::milliseconds(500);
 };

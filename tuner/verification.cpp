@@ -63,6 +63,7 @@ Probe probe_output(Reference& reference, const Problem& problem, TensorId output
   const TensorType& type = problem.tensors[output];
   const std::vector<bool> shared = shared_axes(problem);
   Probe probe{.tensor = output, .tolerance = tolerance_for(problem, type.dtype)};
+  if (type.dtype == DType::fp16) probe.resolution = 0x1p-24;
   const auto take = [&](const Shape& point) {
     probe.offsets.push_back(type.offset(point));
     probe.values.push_back(reference.at(output, point));
@@ -134,8 +135,8 @@ Verdict judge(const Expectation& expectation, const Trial& trial) {
     const Probe& probe = expectation[output];
     for (size_t i = 0; i < probe.values.size(); ++i) {
       const double got = trial.values.at(output).at(i);
-      const double error =
-          std::abs(got - probe.values[i]) / (std::abs(probe.values[i]) + probe.scale + 1e-30);
+      const double error = std::max(std::abs(got - probe.values[i]) - probe.resolution, 0.0) /
+                           (std::abs(probe.values[i]) + probe.scale + 1e-30);
       verdict.error = std::max(verdict.error, error);
       if (!(error <= probe.tolerance) && verdict.failure.empty()) {
         verdict.failure = fmt::format("wrong result: {:.6g} in place of {:.6g}", got, probe.values[i]);

@@ -17,6 +17,7 @@ struct Probe {
   std::vector<double> values;
   double scale = 0;  ///< Their typical size. An error counts against this plus the element's own size.
   double tolerance = 0;
+  double resolution = 0;  ///< The step between the type's smallest values, which is no error at all.
 };
 
 using Expectation = std::vector<Probe>;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "graph/ops/common.hpp"
 
 namespace opcost {
@@ -6,7 +8,10 @@ namespace {
 TensorIds reduction(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   const Shape input = lowering.shape(inputs[0]);
   std::vector<bool> reduced(input.size());
-  for (const Value& axis : node.attribute("dim").one_or_many()) reduced[read_axis(axis, input.size())] = true;
+  const std::vector<Value> axes = node.attribute("dim").one_or_many();
+  for (const Value& axis : axes) reduced[read_axis(axis, input.size())] = true;
+  if (axes.empty() || std::ranges::count(reduced, true) < std::ssize(axes))
+    reject("'dim' must name some axes, each once");
   Shape kept;
   Shape squeezed;
   for (size_t axis = 0; axis < input.size(); ++axis) {

@@ -1,5 +1,6 @@
 #include "graph/resample.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "graph/ops/common.hpp"
@@ -17,7 +18,14 @@ Shape with_spatial(const Node& node, const Shape& input, std::string_view attrib
 TensorIds pad(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   const Shape input = lowering.shape(inputs[0]);
   const Value& padding = node.attribute("padding");
-  const size_t count = padding.is_list() ? padding.items().size() : std::max<size_t>(input.size(), 3) - 2;
+  const size_t spatial = std::max<size_t>(input.size(), 3) - 2;
+  const size_t count = padding.is_list() ? padding.items().size() : spatial;
+  // A flat list of another length is most likely PyTorch's, which runs the other way.
+  if (count != spatial && std::ranges::none_of(padding.items(), &Value::is_list)) {
+    reject(
+        "'padding' must be a number for each spatial axis, or a [before, after] pair for each of the last "
+        "axes");
+  }
   if (count > input.size()) reject("'padding' has {} values, but the input has {} axes", count, input.size());
   const std::string mode = read_word(node, "mode");
   Shape shape = input;

@@ -85,7 +85,7 @@ TensorIds slice(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   const Shape input = lowering.shape(x);
   const size_t axis = read_axis(node.attribute("dim"), input.size());
   const auto position = [&](const char* name) {
-    const int64_t given = node.attribute(name).integer(-input[axis], input[axis]);
+    const int64_t given = std::clamp(node.attribute(name).integer(-kMaxElements), -input[axis], input[axis]);
     return given < 0 ? given + input[axis] : given;
   };
   const int64_t start = position("start");
@@ -136,7 +136,6 @@ TensorIds concat(Lowering& lowering, const Node& node, const TensorIds& inputs) 
     if (piece != first)
       reject("shapes {} and {} differ off axis {}", to_string(first), to_string(lowering.shape(input)), axis);
   }
-  if (inputs.size() == 1) return inputs;
   const TensorId largest =
       std::ranges::max(inputs, {}, [&](TensorId input) { return lowering.type(input).elements(); });
   const TensorId y = join(lowering, inputs, axis, lowering.type(largest).resized(shape));
@@ -223,7 +222,11 @@ std::vector<Operator> shape_operators() {
       {.name = "transpose", .lower = transpose, .attributes = {{"perm"}}, .moves_axes = true},
       {"slice", slice, {{"dim"}, {"start", "0"}, {"end", ""}, {"step", "1"}}},
       {.name = "split", .lower = split_node, .attributes = {{"dim"}, {"sizes"}}, .outputs = {}},
-      {.name = "concat", .lower = concat, .attributes = {{"dim"}}, .most_inputs = kMostJoined},
+      {.name = "concat",
+       .lower = concat,
+       .attributes = {{"dim"}},
+       .least_inputs = 2,
+       .most_inputs = kMostJoined},
       {"expand", expand_node, {{"shape"}}},
       {"cast", cast, {{"to", std::nullopt, {"fp32", "fp16", "bf16"}}}},
       {"parameter", parameter, {{"shape"}}, true, 0, 0},

@@ -125,6 +125,7 @@ struct ScriptedBackend : Backend {
 
 int main() {
   using namespace opcost;
-  const Patience patience{.launch = scripted("hang") ? 1s : 600s, .quiet = 1ms};
+  const Patience patience{
+      .launch = scripted("hang") ? 1s : 600s, .compile = scripted("impatient") ? 100ms : 600s, .quiet = 1ms};
   serve([] { return std::make_unique<ScriptedBackend>(); }, patience);
 }

@@ -50,7 +50,15 @@ class Command {
          "warm (the default: data stays in L2 where it fits) or cold");
     app_.add_option("--workspace-limit", options_.workspace_limit,
                     "The most workspace for one step, such as 512MiB")
-        ->transform(CLI::AsSizeValue(true).description(""))
+        ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"b", 1},
+                                                                        {"kb", 1e3},
+                                                                        {"mb", 1e6},
+                                                                        {"gb", 1e9},
+                                                                        {"kib", 0x1p10},
+                                                                        {"mib", 0x1p20},
+                                                                        {"gib", 0x1p30}})
+                        .description(""))
+        ->check(CLI::Range(0.0, 1e18).description(""))
         ->type_name("SIZE");
     app_.add_flag("--deterministic", options_.deterministic,
                   "Only algorithms that give the same bits on every run");
@@ -64,6 +72,8 @@ class Command {
     app_.add_option("--optimize", "none: node by node, as an eager framework runs it")
         ->check(CLI::IsMember({"none"}))
         ->type_name("");
+    app_.add_flag("--measured-only")
+        ->description("Use only measured costs, which are all that this version has");
     return limits();
   }
 
@@ -118,7 +128,7 @@ Exit run(int argc, char** argv) {
                    options);
   };
 
-  add("check", check_command, "Show each node's shape, parameters and FLOPs").models();
+  add("check", check_command, "Show each node's shape, parameters and FLOPs").models().shipped();
   add("tune", tune_command, "Measure what the database lacks, then estimate (needs a GPU)")
       .models(false)
       .summary()

@@ -82,7 +82,9 @@ Costs Measurer::measure(const Options& options) {
                             summary_.measured, summary_.candidates, seconds_, summary_.known,
                             options.database().string()));
   if (summary_.stopped)
-    print_message("Stopped early. What was measured is kept, and the same command goes on from there.");
+    print_message(fmt::format(
+        "Stopped early. What was measured is kept, and the same command {}.",
+        options.force ? "without --force measures only what has no time at all" : "goes on from there"));
   if (!options.label.empty()) store.set_label(worker.environment(), options.label);
   return {options, worker.environment()};
 }

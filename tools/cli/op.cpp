@@ -18,8 +18,13 @@ Value read_words(const Names& words) {
     const std::string name = word.substr(0, equals);
     const Value list =
         located({.file = word}, [&] { return parse_yaml("[" + word.substr(equals + 1) + "]"); });
-    const bool single = list.items().size() == 1 && (name != "input" || list.items()[0].is_list());
-    entries.push_back((single ? list.items()[0] : list).named(name));
+    // One item stands for itself, but for a number where a list belongs and a shape where a list of them
+    // does.
+    const Value& first = list.items().empty() ? list : list.items()[0];
+    const bool needs_list = first.is_list()
+                                ? name == "inputs" && std::ranges::none_of(first.items(), &Value::is_list)
+                                : std::ranges::count(Names{"input", "shape", "sizes", "perm"}, name) > 0;
+    entries.push_back((list.items().size() == 1 && !needs_list ? first : list).named(name));
   }
   return Value::group(Value::Form::map, std::move(entries));
 }

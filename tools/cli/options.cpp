@@ -52,12 +52,16 @@ std::vector<Overrides> sweep(const Overrides& fixed, const Names& dims) {
 
 /// A file, or else the name of a model in the zoo.
 fs::path model_path(const std::string& argument) {
-  const fs::path in_zoo = data_folder() / (argument + ".yaml");
   std::error_code ignored;
-  return !fs::exists(argument, ignored) && fs::path(argument) == fs::path(argument).filename() &&
-                 fs::exists(in_zoo, ignored)
-             ? fs::canonical(in_zoo)
-             : fs::path(argument);
+  if (fs::exists(argument, ignored) || fs::path(argument).has_parent_path()) return argument;
+  Names zoo;
+  for (const auto& file : fs::directory_iterator(data_folder(), ignored)) {
+    if (file.path().extension() == ".yaml") zoo.push_back(file.path().stem());
+  }
+  std::ranges::sort(zoo);
+  const size_t found =
+      located({.file = argument + ": No such file"}, [&] { return choose("zoo model", argument, zoo); });
+  return fs::canonical(data_folder() / (zoo[found] + ".yaml"));
 }
 
 std::string shell_word(const std::string& word) {
@@ -91,7 +95,7 @@ std::vector<Model> Options::models() const {
 }
 
 Limits Options::limits() const {
-  return {static_cast<int64_t>(std::min<uint64_t>(workspace_limit, INT64_MAX)), deterministic};
+  return {static_cast<int64_t>(std::min(workspace_limit, 0x1p62)), deterministic};
 }
 
 fs::path Options::database() const {
@@ -129,6 +133,8 @@ std::string Options::tune_command(const Model& model) const {
   add("--mode", mode);
   add("--layout", layout);
   add("--cache", cache() == Cache::warm ? "" : cache_state);
+  // Only a deeper search can find what keeps to limits that the last one did not meet.
+  add("--effort", deterministic || std::isfinite(workspace_limit) ? "full" : "");
   add("--db", db);
   add("--cudnn", cudnn_folder);
   std::ranges::transform(words, words.begin(), shell_word);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -28,7 +29,7 @@ struct Options {
   std::string gpu;
   std::string env;
 
-  uint64_t workspace_limit = INT64_MAX;
+  double workspace_limit = HUGE_VAL;
   bool deterministic = false;
   size_t top = 10;
 

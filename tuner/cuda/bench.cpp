@@ -1,6 +1,8 @@
 #include "tuner/cuda/bench.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 #include "graph/memory_plan.hpp"
 
@@ -9,6 +11,9 @@ namespace {
 
 constexpr int64_t kGuardBytes = 4096;
 constexpr int64_t kMostCopies = 32;
+constexpr int64_t kMostSpareBytes = 1 << 30;
+/// Long turns look for a disturbance this often, since it may be over by their end.
+constexpr auto kLookInterval = std::chrono::milliseconds(100);
 /// A trial this short is repeated, since a kernel's first launch is slower.
 constexpr double kShortTrialUs = 300;
 
@@ -33,11 +38,14 @@ class CudaBench : public Bench {
     copies_ = std::min(kMostCopies, 1 + flush_bytes_ / copy_bytes_);
     const int64_t bytes = copies_ * copy_bytes_ + flush_bytes_;
     if (bytes > rig.tensors.bytes()) rig.workspace.release();
+    // What a much larger problem left behind would take the room of this one's workspace.
+    if (rig.tensors.bytes() > bytes + kMostSpareBytes) rig.tensors.release();
     rig.tensors.reserve(bytes);
     fill_inputs();
   }
 
   Trial try_out(const Plan& plan, const Expectation& expectation) override {
+    look_if_due();
     samplers_.clear();
     Trial trial = launch_checked(plan, expectation);
     if (plan.stand_in() != nullptr && !trial.strayed)
@@ -46,15 +54,24 @@ class CudaBench : public Bench {
   }
 
   double sample(const Plan& plan, int launches) override {
+    look_if_due();
+    // A second launch on one copy would find in L2 whatever little of it the first one touched.
+    if (flush_bytes_ > 0) launches = std::min(launches, static_cast<int>(copies_));
     auto sampler = samplers_.find({&plan, launches});
     if (sampler == samplers_.end())
       sampler = samplers_.emplace(std::pair(&plan, launches), timed(plan, launches)).first;
     return harness_.run_us(sampler->second) / launches;
   }
 
-  bool undisturbed() override { return harness_.undisturbed(); }
+  bool undisturbed() override { return !std::exchange(disturbed_, false) && harness_.undisturbed(); }
 
  private:
+  void look_if_due() {
+    if (std::chrono::steady_clock::now() - last_look_ < kLookInterval) return;
+    disturbed_ |= !harness_.undisturbed();
+    last_look_ = std::chrono::steady_clock::now();
+  }
+
   [[nodiscard]] char* base(int64_t copy = 0) const { return rig_.tensors.data() + copy * copy_bytes_; }
   [[nodiscard]] char* workspace() const { return rig_.workspace.data() + kGuardBytes; }
 
@@ -154,6 +171,8 @@ class CudaBench : public Bench {
   int64_t copies_ = 1;
   int64_t flush_bytes_ = 0;
   uint64_t inputs_checksum_ = 0;
+  std::chrono::steady_clock::time_point last_look_ = std::chrono::steady_clock::now();
+  bool disturbed_ = false;
   std::map<std::pair<const Plan*, int>, Replay> samplers_;
 };
 

@@ -13,8 +13,7 @@ void DeviceBuffer::reserve(int64_t bytes) {
   const cudaError_t status = cudaMalloc(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
-    throw Refusal(
-        fmt::format("does not fit the GPU: needs {:.2f} GiB", static_cast<double>(bytes) * 0x1p-30));
+    throw Refusal(fmt::format("{}: needs {:.2f} GiB", kDoesNotFit, static_cast<double>(bytes) * 0x1p-30));
   }
   check(status);
   memory_.reset(memory);
