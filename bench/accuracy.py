@@ -87,7 +87,7 @@ def compare(folder: Path, options: argparse.Namespace, worst: list[float]) -> It
         file.write_text(re.sub(r"\b(p|dropout): [\d.]+", r"\1: 0", (ROOT / "models" / file.name).read_text()))
     for dtype, mode in itertools.product(options.dtypes, options.modes):
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = dtype == "tf32"
-        settings = ["--dim", f"batch={options.batch}", "--dtype", dtype, "--mode", mode]
+        settings = ["--dtype", dtype, "--mode", mode, *(["--dim", f"batch={options.batch}"] if options.batch else [])]
         places = {layout: ["--layout", layout, "--db", options.db or folder / "costs.db"] for layout in options.layouts}
         for place in places.values():
             opcost("tune", *files, *settings, *place, "--effort", "quick")
@@ -98,6 +98,7 @@ def compare(folder: Path, options: argparse.Namespace, worst: list[float]) -> It
             for layout, place in places.items():
                 theirs = case.torch_results(layout)
                 torch.cuda.synchronize()
+                torch.cuda.empty_cache()
                 opcost("run", file, *settings, *place, "--inputs", given, "--weights", given, "--results", results)
                 cells = error_cells(load_file(results, device="cuda"), theirs, exact)
                 worst.append(float(cells[2]))
@@ -110,7 +111,7 @@ def main() -> None:
     parser.add_argument("--dtypes", nargs="+", choices=TYPES, default=["bf16"])
     parser.add_argument("--layouts", nargs="+", choices=["nchw", "nhwc"], default=["nhwc"])
     parser.add_argument("--modes", nargs="+", choices=["train", "infer"], default=["train"])
-    parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--batch", type=int, help="by default each model's own")
     parser.add_argument("--db", help="a database to use; what it lacks is tuned at quick effort")
     options = parser.parse_args()
     torch.set_default_device("cuda")

@@ -60,12 +60,14 @@ Cost cost_of(const std::optional<Tuning>& tuning, const Limits& limits) {
   const Measurement* best = best_of(*tuning, limits);
   if (best == nullptr)
     return {Basis::missing, "no measured candidate keeps to the workspace and determinism limits"};
-  const bool tied = parse_key(tuning->key).is_tied();
+  const Problem problem = parse_key(tuning->key);
+  // No framework asks cuDNN for pointwise work or sums, so a gain over its pick there would mean nothing.
+  const bool compares = problem.flops() > 0 || problem.lead().kind() == Kind::composite;
   Cost cost{Basis::measured, {}, *best};
   for (const Measurement& measurement : tuning->measurements) {
     if (!limits.admit(measurement)) continue;
-    if (measurement.first_pick) cost.first_pick_us = measurement.time_us;
-    if (tied) cost.admitted.push_back(measurement);
+    if (measurement.first_pick && compares) cost.first_pick_us = measurement.time_us;
+    if (problem.is_tied()) cost.admitted.push_back(measurement);
   }
   return cost;
 }

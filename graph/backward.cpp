@@ -25,18 +25,17 @@ void Lowering::differentiate(const TensorIds& outputs, const TensorIds& inputs,
   rules_.push_back({node_, outputs, inputs, std::move(rule)});
 }
 
-/// A convolution or matrix product that has just made the gradient adds it in itself.
+/// A convolution or matrix product that made the gradient is put off until now, and adds it in itself.
 TensorId Lowering::add_to_given(TensorId given, TensorId gradient) {
   const TensorId made = program_.tensors[gradient].storage;
-  const bool is_fresh = last_emitted_.size() == 1 && last_emitted_[0].outputs == TensorIds{made} &&
-                        type(gradient) == type(given) && type(made).elements() == type(given).elements();
-  if (!is_fresh || !(is_conv(last_emitted_[0].kind()) || last_emitted_[0].kind() == Kind::matmul)) {
+  if (!products_.contains(made) || type(gradient) != type(given) ||
+      type(made).elements() != type(given).elements()) {
     return emit("add", {given, gradient}, type(given));
   }
-  program_.steps.pop_back();
+  std::erase_if(program_.steps, [&](const Step& step) { return step.arguments.back() == made; });
   const TensorIds before_and_after = {view(given, type(made)), view(given, type(made))};
   program_.tensors[made].type.dtype = DType::fp32;
-  emit({last_emitted_[0],
+  emit({products_.at(made),
         {&primitive_named("add_into"), {made, before_and_after[0]}, {before_and_after[1]}, {}}});
   return given;
 }

@@ -132,7 +132,10 @@ void Lowering::add_parameter(size_t owner, const std::string& name, TensorId ten
 }
 
 void Lowering::emit(const std::vector<Primitive>& primitives, const TensorIds& kept) {
-  last_emitted_ = primitives;
+  const Primitive& first = primitives[0];
+  if (gradients_.accumulate && primitives.size() == 1 &&
+      (is_conv(first.kind()) || first.kind() == Kind::matmul))
+    products_[first.outputs[0]] = first;
   Problem problem{.primitives = primitives};
   TensorIds arguments;
   const auto renumber = [&](TensorId& tensor, Role role) {

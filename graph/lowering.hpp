@@ -98,7 +98,8 @@ class Lowering {
   std::vector<Flow> flows_;
   std::vector<Rule> rules_;
   std::vector<std::optional<size_t>> batch_axes_;  ///< Of each node's first output.
-  std::vector<Primitive> last_emitted_;
+  /// With `accumulate`: the lone convolution or product that made each tensor.
+  std::map<TensorId, Primitive> products_;
   std::unordered_map<std::string, TensorId> parameters_;
   std::unordered_map<std::string, size_t> problem_numbers_;
 };

@@ -31,7 +31,7 @@ TEST(Estimate, IsTheSumOfItsStepsAndSaysWhatItIsOf) {
   EXPECT_DOUBLE_EQ(estimate["total_us"], sums[true] + sums[false]);
   EXPECT_THAT(sandbox.run("opcost estimate small.yaml").out,
               AllOf(HasSubstr("Scripted GPU"), HasSubstr("fp32 (the default), training"),
-                    HasSubstr("tuning gains 2.00x"), HasSubstr("cudnn:knobbed tile=3"),
+                    HasSubstr("tuning gains 1."), HasSubstr("2.00x"), HasSubstr("cudnn:knobbed tile=3"),
                     HasSubstr("Left out: optimizer")));
 }
 

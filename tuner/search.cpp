@@ -14,6 +14,10 @@ namespace {
 /// A time of more than this many rooflines makes a quick search compile.
 constexpr double kFarFromRoofline = 2.5;
 
+/// This far above the roofline, a compiled leader's knobs are worth about a minute of compiling.
+constexpr double kWorthManyCompilesUs = 90;
+constexpr size_t kManyCompiles = 48;
+
 /// How far a search goes past the quick one.
 struct Depth {
   size_t heavy;  ///< In each round, the most configurations that are compiled of one engine.
@@ -121,7 +125,9 @@ class Search {
     for (const Entry& leader : leaders) {
       ask(leader.library, entries, [&] { return leader.library->neighbours(leader.candidate); });
     }
-    return with_few(std::move(entries), BuildCost::heavy, depth.heavy, true);
+    const bool much_to_gain = field_.best_us() - workshop_.backend.floor_us(problem_) > kWorthManyCompilesUs;
+    return with_few(std::move(entries), BuildCost::heavy,
+                    std::max(depth.heavy, much_to_gain ? kManyCompiles : 0), true);
   }
 
   std::vector<Entry> list(Reach reach) {
