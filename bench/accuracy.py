@@ -24,11 +24,11 @@ Tensors = dict[str, torch.Tensor]
 class Case:
     """One model in one type and mode, with its inputs and its outputs' gradients."""
 
-    def __init__(self, description: Json) -> None:
+    def __init__(self, description: Json, norm_bias: float) -> None:
         torch.manual_seed(0)
         dtype = TYPES[description["dtype"]]
         self.shapes = {weight["name"]: weight["shape"] for weight in description["weights"]}
-        self.model = make_namesake(description["model"], description["dims"], dtype).train(
+        self.model = make_namesake(description["model"], description["dims"], dtype, norm_bias).train(
             description["mode"] == "train"
         )
         self.inputs = {one["name"]: self.random_input(one, dtype) for one in description["inputs"]}
@@ -76,6 +76,9 @@ def error_cells(ours: Tensors, theirs: Tensors, exact: Tensors) -> list[str]:
     errors = {key: [float((side[key].double() - exact[key]).norm()) for side in (ours, theirs)] for key in exact}
     ratios = sorted((mine / max(peer, 1e-300), key) for key, (mine, peer) in errors.items())
     relative = sorted(errors[key][0] / max(float(exact[key].norm()), 1e-300) for key in exact)
+    for ratio, key in ratios[-8:]:
+        if ratio > 2:
+            print(f"{key}: {ratio:.1f} times PyTorch's error", file=sys.stderr)
     middle = len(exact) // 2
     return [f"{relative[middle]:.1e}", f"{ratios[middle][0]:.2f}", f"{ratios[-1][0]:.2f}", ratios[-1][1]]
 
@@ -92,7 +95,7 @@ def compare(folder: Path, options: argparse.Namespace, worst: list[float]) -> It
         for place in places.values():
             opcost("tune", *files, *settings, *place, "--effort", "quick")
         for file in files:
-            case = Case(opcost("check", file, *settings)[0])
+            case = Case(opcost("check", file, *settings)[0], options.norm_bias)
             save_file(case.given(), given)
             exact = case.torch_results(None)
             for layout, place in places.items():
@@ -112,6 +115,7 @@ def main() -> None:
     parser.add_argument("--layouts", nargs="+", choices=["nchw", "nhwc"], default=["nhwc"])
     parser.add_argument("--modes", nargs="+", choices=["train", "infer"], default=["train"])
     parser.add_argument("--batch", type=int, help="by default each model's own")
+    parser.add_argument("--norm-bias", type=float, default=0, help="8 keeps ReLUs after batch norm from switching")
     parser.add_argument("--db", help="a database to use; what it lacks is tuned at quick effort")
     options = parser.parse_args()
     torch.set_default_device("cuda")

@@ -33,7 +33,7 @@ def language_model(name: str, dims: Json) -> nn.Module:
     return transformers.BertModel(transformers.BertConfig(**sizes, intermediate_size=4 * dims["hidden"]))
 
 
-def make_namesake(name: str, dims: Json, dtype: torch.dtype) -> nn.Module:
+def make_namesake(name: str, dims: Json, dtype: torch.dtype, norm_bias: float) -> nn.Module:
     """Without dropout. Batch norm stays in fp32, as in opcost and in mixed-precision training."""
     options = {"stochastic_depth_prob": 0} if name == "convnext_tiny" else {}
     model = language_model(name, dims) if name in LANGUAGE else torchvision.models.get_model(name, **options)
@@ -43,7 +43,7 @@ def make_namesake(name: str, dims: Json, dtype: torch.dtype) -> nn.Module:
         elif isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
             # With the default weights, rounding grows until 16-bit gradients are all noise on both sides.
             module.weight.data.uniform_(*((0.1, 0.2) if path.endswith("bn3") else (0.5, 1)))
-            module.bias.data.uniform_(0, 1)
+            module.bias.data.uniform_(norm_bias, norm_bias + 1)
             continue
         for parameter in module.parameters(recurse=False):
             # What starts at zero would leave the gradients before it zero.

@@ -61,9 +61,18 @@ class Expander {
     return {map("add", {mean, pivot}), map("relu", {map("sub", {square, map("mul", {mean, mean})})})};
   }
 
+  /// In two passes. An image's first element is a corner and often an outlier, which costs digits that fp32
+  /// has.
+  Moments exact_moments(TensorId x, const Shape& kept) {
+    const TensorId mean = append("mean", {x}, kept);
+    const TensorId centred = map("sub", {x, mean});
+    return {mean, append("mean", {map("mul", {centred, centred})}, kept)};
+  }
+
   /// x, scale, bias, running mean, running variance -> y, mean, 1/deviation, both running ones updated
   void batch_norm() {
-    const auto [mean, variance] = moments(in(0), shape(in(1)));
+    const auto [mean, variance] =
+        like_.dtype == DType::fp32 ? exact_moments(in(0), shape(in(1))) : moments(in(0), shape(in(1)));
     scale_channels(give(1, mean), give(2, inverse_deviation(variance)));
     const double count = elements(in(0)) / elements(in(1));
     const double momentum = whole_.number("momentum");

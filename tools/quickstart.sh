@@ -8,5 +8,5 @@ if nvidia-smi -L >/dev/null 2>&1; then tools/setup.sh --cuda; else tools/setup.s
 status=0
 build/bin/opcost tune models/resnet50.yaml || status=$?
 ((status == 3)) || exit "$status"
-echo "There is no GPU to tune on, so this estimate is from earlier measurements." >&2
+echo "There is no usable GPU to tune on, so this estimate is from earlier measurements." >&2
 build/bin/opcost estimate models/resnet50.yaml
