@@ -1,6 +1,7 @@
 // Tuning from the command line down, with a scripted worker in place of the GPU.
 
 #include "tests/support/sandbox.hpp"
+#include "tuner/thread_pool.hpp"
 
 namespace opcost::test {
 namespace {
@@ -97,6 +98,17 @@ TEST_F(Tune, KeepsWhatWasMeasuredWhenStopped) {
   EXPECT_EQ(sandbox.run(op).json()["algorithm"], "cudnn:knobbed tile=3");
   EXPECT_EQ(sandbox.run("SCRIPT='slow compiler' " + op + " --force --time-limit 1").json()["algorithm"],
             "cudnn:knobbed tile=3");
+}
+
+TEST_F(Tune, ReachesEveryProblemOverSeveralShortRuns) {
+  // One more than are searched at once.
+  std::string lines;
+  for (size_t size = 1; size <= 4 * core_count() + 1; ++size)
+    lines += fmt::format("{{\"op\": \"relu\", \"input\": [{}]}}\n", size);
+  sandbox.write("ops", lines);
+  const std::string tune = "SCRIPT='slow compiler' opcost tune --ops ops --time-limit 2";
+  EXPECT_EQ(sandbox.run(tune).code, 4);
+  EXPECT_EQ(sandbox.run(tune).code, 0);
 }
 
 TEST_F(Tune, RecordsAProblemThatDoesNotFitAndMeasuresTheRest) {

@@ -8,11 +8,12 @@
 namespace opcost {
 namespace {
 
-/// The jobs that need measuring, the largest first so that no long one is left to run alone at the end.
+/// The jobs that need measuring. Those with no time at all come first, so that runs which are cut short get
+/// on towards a total; and then the largest, so that no long one is left to run alone at the end.
 std::vector<Job> lacking(const Store& store, const Environment& environment, const std::vector<Job>& jobs,
                          const TuneOptions& options, size_t& known) {
   std::set<std::pair<std::string, Cache>> seen;
-  std::multimap<int64_t, Job, std::greater<>> by_size;
+  std::multimap<std::pair<bool, int64_t>, Job, std::greater<>> by_urgency;
   for (const Job& job : jobs) {
     if (!seen.emplace(job.key, job.cache).second) continue;
     const Problem problem = parse_key(job.key);
@@ -21,11 +22,11 @@ std::vector<Job> lacking(const Store& store, const Environment& environment, con
     if (!options.force && stored && stored->failure.empty() && stored->effort >= options.effort) {
       ++known;
     } else {
-      by_size.emplace(problem.bytes(), job);
+      by_urgency.emplace(std::pair(!stored, problem.bytes()), job);
     }
   }
   std::vector<Job> result;
-  for (const auto& entry : by_size) result.push_back(entry.second);
+  for (const auto& entry : by_urgency) result.push_back(entry.second);
   return result;
 }
 

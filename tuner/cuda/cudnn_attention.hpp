@@ -4,7 +4,7 @@
 #include <map>
 
 #include "tuner/backend.hpp"
-#include "tuner/cuda/cudnn_session.hpp"
+#include "tuner/cuda/cudnn_context.hpp"
 
 namespace opcost {
 

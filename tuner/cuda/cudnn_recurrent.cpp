@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "graph/recurrence.hpp"
-#include "tuner/cuda/cudnn_session.hpp"
+#include "tuner/cuda/cudnn_context.hpp"
 #include "tuner/cuda/libraries.hpp"
 
 namespace opcost {

@@ -1,4 +1,4 @@
-#include "tuner/cuda/cudnn_session.hpp"
+#include "tuner/cuda/cudnn_context.hpp"
 
 #include <cudnn_ops.h>
 #include <fmt/format.h>
