@@ -2,12 +2,22 @@
 
 #include <array>
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include "tuner/backend.hpp"
 
 namespace opcost {
 namespace {
+
+/// NVRTC opens its builtins by name, which skips this program's run path, and so misses them where CUDA came
+/// from NVIDIA's Python packages. Once they are loaded it finds them, for cuDNN's compiled engines as well.
+[[gnu::constructor]] void load_nvrtc_builtins() {
+  int major = 0;
+  int minor = 0;
+  nvrtcVersion(&major, &minor);
+  dlopen(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor).c_str(), RTLD_LAZY);
+}
 
 void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
 
