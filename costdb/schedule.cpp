@@ -50,7 +50,7 @@ void agree_on_algorithm(const std::map<size_t, int>& group, std::vector<Cost>& c
 
 }  // namespace
 
-Cost cost_of(const std::optional<Tuning>& tuning, const Limits& limits) {
+Cost cost_of(const Problem& problem, const std::optional<Tuning>& tuning, const Limits& limits) {
   if (!tuning) return {Basis::missing, "not measured"};
   if (!tuning->failure.empty()) return {Basis::missing, tuning->failure};
   if (best_of(*tuning) == nullptr) {
@@ -60,7 +60,6 @@ Cost cost_of(const std::optional<Tuning>& tuning, const Limits& limits) {
   const Measurement* best = best_of(*tuning, limits);
   if (best == nullptr)
     return {Basis::missing, "no measured candidate keeps to the workspace and determinism limits"};
-  const Problem problem = parse_key(tuning->key);
   // No framework asks cuDNN for pointwise work or sums, so a gain over its pick there would mean nothing.
   const bool compares = problem.flops() > 0 || problem.lead().kind() == Kind::composite;
   Cost cost{Basis::measured, {}, *best};

@@ -24,7 +24,7 @@ struct Cost {
   std::vector<Measurement> admitted;  ///< All that keep to the limits, for a tied problem only.
 };
 
-Cost cost_of(const std::optional<Tuning>& tuning, const Limits& limits);
+Cost cost_of(const Problem& problem, const std::optional<Tuning>& tuning, const Limits& limits);
 
 struct Totals {
   double forward_us = 0;

@@ -70,18 +70,20 @@ void Lowering::run_backward() {
     accumulate(y, add_source(output.name + ".grad", tensor(dense(y)), Source::Use::output_gradient,
                              {-bound, bound}));
   }
+  const auto pass_of = [&](TensorId input) {
+    return flows_[input].is_parameter ? Pass::backward_weights : Pass::backward_data;
+  };
   for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
     MaybeIds known;
     for (const TensorId output : rule->outputs) known.push_back(flows_[output].gradient);
     if (known == MaybeIds(known.size())) continue;
     node_ = rule->node;
-    pass_ = flows_[rule->inputs[0]].is_parameter ? Pass::backward_weights : Pass::backward_data;
+    pass_ = pass_of(rule->inputs[0]);
     const Node& node = model_.nodes[node_];
     const MaybeIds given = located({model_.file, node.line, node.name}, [&] { return rule->apply(known); });
     for (size_t i = 0; i < given.size(); ++i) {
       if (!given[i]) continue;
-      if (rule->inputs.size() > 1)
-        pass_ = flows_[rule->inputs[i]].is_parameter ? Pass::backward_weights : Pass::backward_data;
+      if (rule->inputs.size() > 1) pass_ = pass_of(rule->inputs[i]);
       accumulate(rule->inputs[i], *given[i]);
     }
   }

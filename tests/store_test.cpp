@@ -99,7 +99,7 @@ TEST(BestCosts, AgreesWithTheEstimatesChoice) {
                            "algorithm) FROM best_costs");
     best.executeStep();
     RC_ASSERT(best.getColumn(0).getString() ==
-              "A conv backward_data tf32 " + cost_of(tuning, {}).best.algorithm);
+              "A conv backward_data tf32 " + cost_of(parse_key(tuning.key), tuning, {}).best.algorithm);
   });
 }
 
@@ -107,10 +107,11 @@ TEST(Limits, NeverMakeACostLower) {
   check_property([] {
     const Tuning tuning = random_tuning();
     const Limits tight{draw(0, 3), draw(0, 1) == 0};
-    const Cost cost = cost_of(tuning, tight);
+    const Cost cost = cost_of(parse_key(tuning.key), tuning, tight);
     RC_PRE(cost.basis == Basis::measured);
     RC_ASSERT(tight.admit(cost.best));
-    RC_ASSERT(cost.best.time_us >= cost_of(tuning, {tight.workspace_bytes + 1, false}).best.time_us);
+    RC_ASSERT(cost.best.time_us >=
+              cost_of(parse_key(tuning.key), tuning, {tight.workspace_bytes + 1, false}).best.time_us);
   });
 }
 
@@ -140,7 +141,8 @@ TEST(Schedule, GivesAllPassesOfARecurrentLayerOneAlgorithm) {
     return cheapest(single("op: gru, input: [2, 2, 2], hidden_size: 2").programs(),
                     [&](const KeyedProblem& problem) {
                       const bool forward = problem.problem.lead().is("gru");
-                      return cost_of(Tuning{.key = problem.key,
+                      return cost_of(problem.problem,
+                                     Tuning{.key = problem.key,
                                             .measurements = {{"a:1", "", forward ? 1.0 : 10.0},
                                                              {"a:2", forward ? failure : "", 5}}},
                                      {});

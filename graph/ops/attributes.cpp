@@ -38,6 +38,8 @@ size_t read_axis(const Value& value, size_t rank) {
   return (value.integer(-axes, axes - 1) + axes) % axes;
 }
 
+double read_float(const Value& value) { return value.real(-3e38, 3e38); }
+
 std::string read_word(const Node& node, std::string_view attribute) {
   const Names& words = std::ranges::find(node.op->attributes, attribute, &AttributeSpec::name)->words;
   const Value& value = node.attribute(attribute);

@@ -53,6 +53,8 @@ Range initial_range(int64_t fan_in);
 Attributes::mapped_type numbers(const Shape& values);
 /// Counted from the end where negative.
 size_t read_axis(const Value& value, size_t rank);
+/// Any number that fp32 holds.
+double read_float(const Value& value);
 /// One of the attribute's words.
 std::string read_word(const Node& node, std::string_view attribute);
 /// One value for each of `rank` axes, or one for all.

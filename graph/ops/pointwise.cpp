@@ -5,15 +5,13 @@
 namespace opcost {
 namespace {
 
-constexpr double kLargest = 3e38;
-
 /// The functions whose gradient follows from their output.
 const Names kFromOutput = {"relu", "relu6", "sigmoid", "tanh", "exp", "sqrt"};
 
 /// The function of the operator's name, with its one attribute, if any, as the function's value.
 TensorIds activation(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   Attributes attributes;
-  if (!node.attributes.empty()) attributes["value"] = {node.attributes[0].real(-kLargest, kLargest)};
+  if (!node.attributes.empty()) attributes["value"] = {read_float(node.attributes[0])};
   return {activate(lowering, node.op->name, inputs[0], attributes)};
 }
 
@@ -33,7 +31,7 @@ TensorIds arithmetic(Lowering& lowering, const Node& node, const TensorIds& inpu
   TensorId result = inputs[0];
   for (size_t i = 1; i < inputs.size(); ++i) result = combine(lowering, name, result, inputs[i]);
   if (!node.has("other")) return {result};
-  const double other = node.attribute("other").real(-kLargest, kLargest);
+  const double other = read_float(node.attribute("other"));
   if (name == "add" || name == "sub") return {shift(lowering, result, name == "add" ? other : -other)};
   if (name == "div" && other == 0) reject("'other' divides by zero");
   return {scale(lowering, result, name == "mul" ? other : 1 / other)};

@@ -40,7 +40,7 @@ TensorIds pad(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   }
   if (shape == input) return inputs;
   Attributes attributes = {{"start", numbers(start)}};
-  if (const double value = node.attribute("value").real(-3e38, 3e38); value != 0 && mode == "constant")
+  if (const double value = read_float(node.attribute("value")); value != 0 && mode == "constant")
     attributes["value"] = {value};
   return {resample(lowering, mode == "constant" ? "pad" : "pad_" + mode, inputs[0], shape, attributes)};
 }

@@ -36,6 +36,13 @@ TensorId cut_out(Lowering& lowering, TensorId x, const Cut& cut) {
   return lowering.emit("slice", {x}, type.dense(), cut.attributes(type.rank()));
 }
 
+/// `x` seen as another type over the same elements.
+TensorId alias(Lowering& lowering, TensorId x, const TensorType& type) {
+  const TensorId y = lowering.view(x, type);
+  lowering.differentiate(y, x, [&lowering, x](TensorId dy) { return lowering.view(dy, lowering.dense(x)); });
+  return y;
+}
+
 TensorId join(Lowering& lowering, const TensorIds& pieces, size_t axis, const TensorType& output) {
   return pieces.size() == 1
              ? pieces[0]
@@ -176,15 +183,11 @@ TensorId reshape(Lowering& lowering, TensorId x, const Shape& shape) {
   if (lowering.shape(x) == shape) return x;
   element_count(shape);
   if (!lowering.type(x).reshaped(shape)) x = arrange(lowering, x, Layout::nchw);
-  const TensorId y = lowering.view(x, *lowering.type(x).reshaped(shape));
-  lowering.differentiate(y, x, [&lowering, x](TensorId dy) { return lowering.view(dy, lowering.dense(x)); });
-  return y;
+  return alias(lowering, x, *lowering.type(x).reshaped(shape));
 }
 
 TensorId permute(Lowering& lowering, TensorId x, const std::vector<size_t>& order) {
-  const TensorId y = lowering.view(x, lowering.type(x).permuted(order));
-  lowering.differentiate(y, x, [&lowering, x](TensorId dy) { return lowering.view(dy, lowering.dense(x)); });
-  return y;
+  return alias(lowering, x, lowering.type(x).permuted(order));
 }
 
 TensorId swap_axes(Lowering& lowering, TensorId x, size_t a, size_t b) {

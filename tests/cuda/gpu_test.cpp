@@ -59,8 +59,9 @@ class Gpu : public testing::Test {
       for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
         SingleOperator op = single(fields);
         op.model.layout = op.model.layout.value_or(layout);
-        const Schedule schedule = cheapest(
-            op.programs(), [&](const KeyedProblem& problem) { return cost_of(tunings.at(problem.key), {}); });
+        const Schedule schedule = cheapest(op.programs(), [&](const KeyedProblem& problem) {
+          return cost_of(problem.problem, tunings.at(problem.key), {});
+        });
         for (const size_t gap : schedule.gaps())
           ADD_FAILURE() << fields << "\n" << failures_of(tunings.at(schedule.program.problems[gap].key));
       }

@@ -35,7 +35,7 @@ std::optional<Tuning> Costs::tuning(const KeyedProblem& problem, Cache cache) co
 Schedule Costs::schedule(std::vector<Program> alternatives, Cache cache) {
   return cheapest(std::move(alternatives), [&](const KeyedProblem& problem) {
     const auto [known, is_new] = known_.try_emplace({problem.key, cache});
-    if (is_new) known->second = cost_of(tuning(problem, cache), limits_);
+    if (is_new) known->second = cost_of(problem.problem, tuning(problem, cache), limits_);
     return known->second;
   });
 }
