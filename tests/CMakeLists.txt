@@ -43,7 +43,8 @@ add_subdirectory(fuzz)
 if(TARGET opcost::cuda)
   # One test at a time may use the GPU.
   set(properties RESOURCE_LOCK gpu)
-  add_tests(opcost-cuda-tests cuda/example_test.cpp cuda/fault_test.cpp cuda/gpu_test.cpp cuda/plan_test.cpp)
+  add_tests(opcost-cuda-tests cuda/example_test.cpp cuda/fault_test.cpp cuda/gpu_test.cpp
+            cuda/kernel_cases.cpp cuda/plan_test.cpp cuda/sanitizer_test.cpp)
   target_link_libraries(opcost-cuda-tests PRIVATE opcost_cuda)
   add_dependencies(opcost-cuda-tests opcost-worker rebuild-plan faulty-worker)
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 
+#include "tuner/cuda/backend.hpp"
 #include "tuner/cuda/module.hpp"
 
 namespace opcost::test {
@@ -23,19 +24,13 @@ class Troublemaker {
   void spin(std::chrono::nanoseconds time, cudaStream_t stream) const { launch(spin_, time.count(), stream); }
 
  private:
-  static int architecture() {
-    cudaDeviceProp properties{};
-    check(cudaGetDeviceProperties(&properties, 0));
-    return 10 * properties.major + properties.minor;
-  }
-
   template <class Argument>
   static void launch(const void* kernel, Argument argument, cudaStream_t stream) {
     std::array<void*, 1> arguments = {&argument};
     launch_kernel(kernel, Grid{}, stream, arguments.data());
   }
 
-  Module module_{compile_cuda(kSource, architecture())};
+  Module module_{compile_cuda(kSource, chip_at_hand().architecture)};
   const void* store_ = module_.kernel("store");
   const void* spin_ = module_.kernel("spin");
 };

@@ -22,10 +22,6 @@ int attribute(cudaDeviceAttr name) {
   return value;
 }
 
-int architecture() {
-  return 10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor);
-}
-
 [[noreturn]] void unusable(const std::string& why) { throw Error(Exit::no_gpu, "no usable GPU: " + why); }
 
 void require_gpu() {
@@ -134,8 +130,7 @@ class CudaBackend : public GpuBackend {
   }
 
  private:
-  Chip chip_{architecture(), attribute(cudaDevAttrMultiProcessorCount),
-             attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
+  Chip chip_ = chip_at_hand();
   double cycles_per_us_ = attribute(cudaDevAttrClockRate) / 1e3;
   /// Two transfers a cycle.
   double bytes_per_us_ =
@@ -147,6 +142,11 @@ class CudaBackend : public GpuBackend {
 };
 
 }  // namespace
+
+Chip chip_at_hand() {
+  return {10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor),
+          attribute(cudaDevAttrMultiProcessorCount), attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
+}
 
 std::unique_ptr<GpuBackend> start_cuda_backend() {
   require_gpu();

@@ -1,8 +1,6 @@
 #include <algorithm>
 #include <array>
 
-#include <fmt/format.h>
-
 #include "graph/window.hpp"
 #include "tuner/cuda/cublas_epilogue.hpp"
 #include "tuner/cuda/libraries.hpp"
@@ -223,9 +221,6 @@ std::shared_ptr<Library> cublas_library(const std::shared_ptr<CublasLt>& cublas,
   return epilogue_of(product) ? std::make_shared<CublasLibrary>(cublas, product) : nullptr;
 }
 
-std::string cublas_version() {
-  const size_t version = cublasLtGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-}
+std::string cublas_version() { return version_text(cublasLtGetVersion()); }
 
 }  // namespace opcost

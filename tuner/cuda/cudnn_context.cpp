@@ -1,7 +1,6 @@
 #include "tuner/cuda/cudnn_context.hpp"
 
 #include <cudnn_ops.h>
-#include <fmt/format.h>
 
 #include "tuner/cuda/libraries.hpp"
 
@@ -35,9 +34,6 @@ std::shared_ptr<Cudnn> describe_cudnn(const std::string& device_json) {
   return std::make_shared<Cudnn>(Cudnn{.described_device = device});
 }
 
-std::string cudnn_version() {
-  const size_t version = cudnnGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-}
+std::string cudnn_version() { return version_text(cudnnGetVersion()); }
 
 }  // namespace opcost

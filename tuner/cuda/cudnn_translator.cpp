@@ -43,7 +43,6 @@ const std::map<std::string_view, Function> kFunctions = {
     {"copy", {CUDNN_POINTWISE_IDENTITY}},
     {"add", {CUDNN_POINTWISE_ADD}},
     {"mul", {CUDNN_POINTWISE_MUL}},
-    {"copy", {CUDNN_POINTWISE_IDENTITY}},
     {"relu", {CUDNN_POINTWISE_RELU_FWD}},
     {"relu_grad", {CUDNN_POINTWISE_RELU_BWD}},
     {"relu6", {CUDNN_POINTWISE_RELU_FWD, 6}},

@@ -105,10 +105,14 @@ Replay Harness::timed(const std::function<void()>& enqueue, const std::function<
           }};
 }
 
-double Harness::run_us(const Replay& timed_replay) const {
+double Harness::gross_us(const Replay& timed_replay) const {
   timed_replay.launch(stream_);
   stream_.wait();
-  return std::max(launch_us_, stopwatch_.elapsed_us() - stopwatch_us_);
+  return stopwatch_.elapsed_us();
+}
+
+double Harness::run_us(const Replay& timed_replay) const {
+  return std::max(launch_us_, gross_us(timed_replay) - stopwatch_us_);
 }
 
 std::vector<double> Harness::sustained_us(const Replay& work) const {
@@ -143,7 +147,7 @@ void Harness::calibrate() {
       for (int i = 0; i < launches; ++i) launch("nothing", 0);
     });
     std::vector<double> samples(kSamples);
-    std::ranges::generate(samples, [&] { return run_us(replay); });
+    std::ranges::generate(samples, [&] { return gross_us(replay); });
     return median(samples);
   };
   const double one_us = time_of(1);

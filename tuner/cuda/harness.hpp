@@ -61,6 +61,8 @@ class Harness {
  private:
   template <class... Args>
   void launch(const char* kernel, int64_t work, Args... args) const;
+  /// With the stopwatch's own time.
+  [[nodiscard]] double gross_us(const Replay& timed_replay) const;
   void calibrate();
 
   Stream stream_;

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include <fmt/format.h>
+
 #include "tuner/backend.hpp"
 #include "tuner/kernels/kernel.hpp"
 
@@ -11,6 +13,11 @@ namespace opcost {
 
 class Cudnn;
 class CublasLt;
+
+/// cuDNN and cuBLAS both give 9.19.0 as 91900.
+inline std::string version_text(size_t number) {
+  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
+}
 
 /// For the current GPU.
 std::shared_ptr<Cudnn> start_cudnn();

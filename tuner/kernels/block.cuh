@@ -1,4 +1,4 @@
-// How the general kernel's threads and blocks share their work. The generator first defines kAcross, kTiles,
+// How a tiled kernel's threads and blocks share their work. The generator first defines kAcross, kTiles,
 // kReduces and kInnerIsKept, which space.hpp and source.hpp explain.
 
 /// Where kAcross does not divide kThreads, the last few threads only take part in barriers.

@@ -4,9 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "embedded/block.cuh.hpp"
 #include "embedded/filter_gradient.cuh.hpp"
-#include "embedded/math.cuh.hpp"
 #include "graph/window.hpp"
 #include "tuner/kernels/kernel.hpp"
 #include "tuner/kernels/source.hpp"
@@ -81,11 +79,12 @@ class FilterGradientKernel : public Kernel {
   }
 
   [[nodiscard]] std::string source(const Knobs& knobs) const override {
-    std::string text = kernel_preamble(problem_, knobs.at("lanes"), knobs.at("threads"));
-    text += fmt::format("constexpr int kAcross = {};\nconstexpr Index kTiles = {};\n", knobs.at("across"),
-                        tiles(knobs));
-    text += fmt::format("constexpr bool kInnerIsKept = true, kReduces = true, kCoarse = false;\n{}{}",
-                        embedded::kMath, embedded::kBlock);
+    std::string text = tiled_preamble(problem_, {.lanes = knobs.at("lanes"),
+                                                 .threads = knobs.at("threads"),
+                                                 .across = knobs.at("across"),
+                                                 .tiles = tiles(knobs),
+                                                 .inner_is_kept = true,
+                                                 .reduces = true});
     text += fmt::format("using Element = {};\nconstexpr Index kBatch = {}, kChannels = {};{}",
                         name_of(x_.dtype), x_.shape[0], x_.shape[1], kTypes);
     text += fmt::format("constexpr Axis kDown{}, kRight{};\n", axis(1, knobs.at("rows")),

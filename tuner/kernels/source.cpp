@@ -60,14 +60,12 @@ class KernelWriter {
 
   void write_head() {
     const int64_t kept = space_.kept_steps();
-    line("{}constexpr int kAcross = {}, kUnroll = {};",
-         kernel_preamble(problem_, space_.lanes, variant_.threads), variant_.across,
-         has_patches() ? element_count(patch_) : variant_.unroll);
-    line("constexpr Index kKept = {}, kLooped = {}, kTiles = {};", kept, space_.steps(space_.looped, patch_),
-         ceil_div(kept, variant_.across));
-    line("constexpr bool kInnerIsKept = {}, kReduces = {}, kCoarse = {};", space_.inner_is_kept(),
-         space_.reductions > 0, widest_lanes(problem_) > 4);
-    line("{}{}{}", embedded::kMath, embedded::kBlock, kernel_signature(problem_));
+    text_ = tiled_preamble(problem_,
+                           {space_.lanes, variant_.threads, variant_.across, ceil_div(kept, variant_.across),
+                            space_.inner_is_kept(), space_.reductions > 0});
+    line("constexpr int kUnroll = {};", has_patches() ? element_count(patch_) : variant_.unroll);
+    line("constexpr Index kKept = {}, kLooped = {};", kept, space_.steps(space_.looped, patch_));
+    text_ += kernel_signature(problem_);
     line("constexpr Index kTurn = kAlong * {};", has_patches() ? "1" : "kUnroll");
     if (turn_bytes_ > 0) line("const Index stashed_turns = stash_bytes() / {};", turn_bytes_);
     line("const Index slot = Index{{tile()}} * kAcross + across();");
@@ -320,6 +318,14 @@ std::string kernel_preamble(const Problem& problem, int64_t lanes, int64_t threa
   return fmt::format("{}using Index = unsigned {};\nconstexpr int kLanes = {}, kThreads = {};\n{}",
                      source_preamble(), largest < (1 << 30) ? "int" : "long long", lanes, threads,
                      embedded::kLanes);
+}
+
+std::string tiled_preamble(const Problem& problem, const Tiling& tiling) {
+  return fmt::format(
+      "{}constexpr int kAcross = {};\nconstexpr Index kTiles = {};\n"
+      "constexpr bool kInnerIsKept = {}, kReduces = {}, kCoarse = {};\n{}{}",
+      kernel_preamble(problem, tiling.lanes, tiling.threads), tiling.across, tiling.tiles,
+      tiling.inner_is_kept, tiling.reduces, widest_lanes(problem) > 4, embedded::kMath, embedded::kBlock);
 }
 
 std::string kernel_signature(const Problem& problem) {

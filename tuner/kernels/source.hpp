@@ -42,6 +42,17 @@ GatherSource gather_source(const Space& space, const Variant& variant, const Pri
 std::string source_preamble();
 /// That, and `Index`, `kLanes` and `kThreads` with what depends on them.
 std::string kernel_preamble(const Problem& problem, int64_t lanes, int64_t threads);
+/// How block.cuh deals out a kernel's work.
+struct Tiling {
+  int64_t lanes;
+  int64_t threads;
+  int64_t across;
+  int64_t tiles;
+  bool inner_is_kept;
+  bool reduces;
+};
+/// That, and math.cuh and block.cuh with what they need.
+std::string tiled_preamble(const Problem& problem, const Tiling& tiling);
 /// Up to the function's opening brace.
 std::string kernel_signature(const Problem& problem);
 
