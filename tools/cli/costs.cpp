@@ -176,6 +176,13 @@ Schedule Costs::schedule(std::vector<Program> programs, Cache cache) const {
   return cheapest(std::move(programs), measured, any);
 }
 
+Tuning Costs::ranked(const KeyedProblem& problem, Cache cache) const {
+  Tuning found = tuning(problem, cache).value_or(Tuning{});
+  std::ranges::stable_sort(found.measurements, {},
+                           [](const Measurement& m) { return std::pair(!m.ok(), m.time_us); });
+  return found;
+}
+
 std::vector<Assessment> Costs::assess() const {
   return model_ ? model_->assess() : std::vector<Assessment>{};
 }

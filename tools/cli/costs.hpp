@@ -38,6 +38,8 @@ class Costs {
   /// None for a problem that has never been tuned.
   [[nodiscard]] std::optional<Cost> known(const KeyedProblem& problem, Cache cache) const;
   [[nodiscard]] std::optional<Tuning> tuning(const KeyedProblem& problem, Cache cache) const;
+  /// With the fastest candidate first and the failures last, and with none if it has never been tuned.
+  [[nodiscard]] Tuning ranked(const KeyedProblem& problem, Cache cache) const;
   [[nodiscard]] std::vector<Assessment> assess() const;
   [[nodiscard]] int64_t problem_count() const;
 

@@ -29,14 +29,6 @@ Value read_words(const Names& words) {
   return Value::group(Value::Form::map, std::move(entries));
 }
 
-/// With the fastest candidate first, and the failures last.
-Tuning ranked_tuning(const Costs& costs, const KeyedProblem& problem, Cache cache) {
-  Tuning tuning = costs.tuning(problem, cache).value_or(Tuning{});
-  std::ranges::stable_sort(tuning.measurements, {},
-                           [](const Measurement& m) { return std::pair(!m.ok(), m.time_us); });
-  return tuning;
-}
-
 bool uses_tensor_cores(const Measurement& m) { return std::ranges::count(m.notes, "tensor_core") > 0; }
 
 Json candidates_json(const Tuning& tuning, double flops) {
@@ -79,14 +71,16 @@ void print_candidates(const Tuning& tuning, double flops) {
   print_table(">>>>>>><", rows);
 }
 
-Json steps_json(const Estimate& estimate, const Costs& costs, Cache cache) {
+/// As `query` answers, with each step's candidates.
+Json answer_of(const Estimate& estimate, const Json& extra) {
   const Program& program = estimate.schedule().program;
-  Json steps = Json::parse(estimate.answer_line({}, {}))["steps"];
-  for (size_t i = 0; i < steps.size(); ++i) {
+  Json answer = Json::parse(estimate.answer_line({}, extra));
+  for (size_t i = 0; i < program.steps.size(); ++i) {
     const KeyedProblem& problem = program.problems[program.steps[i].problem];
-    steps[i]["candidates"] = candidates_json(ranked_tuning(costs, problem, cache), problem.problem.flops());
+    answer["steps"][i]["candidates"] =
+        candidates_json(estimate.costs().ranked(problem, estimate.cache()), problem.problem.flops());
   }
-  return steps;
+  return answer;
 }
 
 void print_steps(const Program& program, const Costs& costs, Cache cache) {
@@ -94,17 +88,48 @@ void print_steps(const Program& program, const Costs& costs, Cache cache) {
     const KeyedProblem& problem = program.problems[step.problem];
     print_line();
     print_line(fmt::format("{}: {}", name_of(step.pass), problem.key));
-    print_candidates(ranked_tuning(costs, problem, cache), problem.problem.flops());
+    print_candidates(costs.ranked(problem, cache), problem.problem.flops());
   }
 }
 
-/// The operator in its fused or its plain form, if it has both.
-std::optional<Estimate> in_form(const SingleOperator& single, std::vector<Program> programs, bool fused,
-                                const Costs& costs, Cache cache) {
-  std::erase_if(programs,
-                [&](const Program& program) { return !program.can_fuse || program.strategy.fused != fused; });
-  if (programs.empty()) return std::nullopt;
-  return Estimate(single.model, std::move(programs), costs, cache);
+using Forms = std::vector<std::pair<std::string, Estimate>>;
+
+/// The operator in its fused and its plain form, if it has both.
+Forms forms_of(const Model& model, const std::vector<Program>& programs, const Costs& costs, Cache cache) {
+  Forms forms;
+  for (const bool fused : {true, false}) {
+    std::vector<Program> own;
+    std::ranges::copy_if(programs, std::back_inserter(own), [&](const Program& program) {
+      return program.can_fuse && program.strategy.fused == fused;
+    });
+    if (!own.empty())
+      forms.emplace_back(fused ? "fused" : "unfused", Estimate(model, std::move(own), costs, cache));
+  }
+  return forms;
+}
+
+Json op_json(const Estimate& estimate, const Forms& forms, const Json& extra) {
+  Json json = Json::parse(estimate.json_line({}));
+  for (const auto& [name, form] : forms) {
+    const Json summary = form.summary();
+    json[name] = {{"total_us", summary["total_us"]},
+                  {"forward_us", summary["forward_us"]},
+                  {"steps", answer_of(form, {})["steps"]}};
+  }
+  json.update(answer_of(estimate, extra));
+  return json;
+}
+
+void print_op(const Estimate& estimate, const Forms& forms) {
+  estimate.print_heading();
+  print_steps(estimate.schedule().program, estimate.costs(), estimate.cache());
+  if (estimate.totals()) estimate.print_totals();
+  for (const auto& [name, form] : forms) {
+    const std::optional<Totals>& sum = form.totals();
+    print_line(sum ? fmt::format("  {}: {} forward, {} in all", name, time_text(sum->forward_us),
+                                 time_text(sum->total_us()))
+                   : fmt::format("  {}: {}", name, form.reason()));
+  }
 }
 
 }  // namespace
@@ -122,29 +147,8 @@ Exit op_command(const Options& options) {
 
   const Costs costs = measurer.measure(options);
   const Estimate estimate(single.model, programs, costs, cache);
-  Json json = Json::parse(estimate.json_line({}));
-  if (!options.json) {
-    estimate.print_heading();
-    print_steps(estimate.schedule().program, costs, cache);
-    if (estimate.totals()) estimate.print_totals();
-  }
-  for (const auto& [name, fused] : {std::pair("fused", true), std::pair("unfused", false)}) {
-    const std::optional<Estimate> form = in_form(single, programs, fused, costs, cache);
-    if (!form) continue;
-    const std::optional<Totals>& sum = form->totals();
-    json[name] = {{"total_us", sum ? Json(sum->total_us()) : Json()},
-                  {"forward_us", sum ? Json(sum->forward_us) : Json()},
-                  {"steps", steps_json(*form, costs, cache)}};
-    if (options.json) continue;
-    print_line(sum ? fmt::format("  {}: {} forward, {} in all", name, time_text(sum->forward_us),
-                                 time_text(sum->total_us()))
-                   : fmt::format("  {}: {}", name, form->schedule().costs[form->schedule().gaps()[0]].why));
-  }
-  if (options.json) {
-    json.update(Json::parse(estimate.answer_line({}, measurer.json())));
-    json["steps"] = steps_json(estimate, costs, cache);
-    print_json(json);
-  }
+  const Forms forms = forms_of(single.model, programs, costs, cache);
+  options.json ? print_json(op_json(estimate, forms, measurer.json())) : print_op(estimate, forms);
   if (!estimate.totals()) estimate.report_gaps();
   return estimate.exit_code();
 }

@@ -35,9 +35,7 @@ Json nodes_json(const Model& model, const Program& program) {
   return nodes;
 }
 
-Json problem_json(const KeyedProblem& problem, const Cost& cost, std::optional<Tuning> tuning) {
-  std::vector<Measurement> all = tuning ? std::move(tuning->measurements) : std::vector<Measurement>{};
-  std::ranges::stable_sort(all, {}, [](const Measurement& m) { return std::pair(!m.ok(), m.time_us); });
+Json problem_json(const KeyedProblem& problem, const Cost& cost, const std::vector<Measurement>& all) {
   Json candidates = Json::array();
   for (const Measurement& m : all) {
     if (candidates.size() >= kMostCandidates && !m.first_pick && m.algorithm != cost.best.algorithm) continue;
@@ -76,8 +74,8 @@ Json estimate_json(const Estimate& estimate) {
   }
   for (const size_t index : program.used_problems()) {
     const KeyedProblem& problem = program.problems[index];
-    json["problems"][index] =
-        problem_json(problem, schedule.costs[index], estimate.costs().tuning(problem, estimate.cache()));
+    json["problems"][index] = problem_json(problem, schedule.costs[index],
+                                           estimate.costs().ranked(problem, estimate.cache()).measurements);
   }
   if (const std::optional<Gpu>& gpu = estimate.costs().gpu(); gpu && gpu->has_datasheet)
     json["peak"] = {{"flops_per_us", gpu->peak(estimate.model().precision())},
