@@ -12,16 +12,14 @@ namespace {
 
 // These are fitted on an H100: docs/estimating.md says how.
 
-/// After this share of L2's size has been read or written, what was there before is gone.
-constexpr double kShareOfL2 = 0.85;
 /// What a step that is bound by memory loses when its data comes from another kernel, even through L2.
-constexpr double kHandoverUs = 0.72;
+constexpr double kHandoverUs = 0.55;
 /// Moving a byte takes the energy of this many 16-bit FLOPs.
 constexpr double kFlopsPerByte = 136;
 /// At the power limit, time grows with this power of the load,
 constexpr double kLoadExponent = 0.42;
 /// and with this one of how long the GPU has been at it: a run of longer steps than these lasts longer.
-constexpr double kHeatExponent = 0.024;
+constexpr double kHeatExponent = 0.016;
 constexpr double kShortStepUs = 10'000;
 constexpr double kLongestStepUs = 100'000;
 
@@ -67,7 +65,7 @@ std::vector<double> cold_shares(const Program& program, double l2_bytes) {
           std::min(memory_bytes, traffic_bytes - last_seen[tensor.storage]) + moved_bytes / 2;
       const auto bytes = static_cast<double>(tensor.type.bytes());
       read_bytes += bytes;
-      cold_bytes += bytes * std::min(1.0, since / (kShareOfL2 * l2_bytes));
+      cold_bytes += bytes * std::min(1.0, since / l2_bytes);
     }
     shares[index % shares.size()] = cold_bytes / std::max(read_bytes, 1.0);
     traffic_bytes += moved_bytes;

@@ -8,8 +8,8 @@
 
 namespace opcost {
 
-/// Nine in ten such sums have been within this share of a real run with the longer gap between kernels.
-constexpr double kGraphError = 0.033;
+/// Nine in ten such sums have been within this share of a real run.
+constexpr double kGraphError = 0.037;
 
 /// A large product, which draws the most power that a GPU's work does. It alone is timed under sustained
 /// load.

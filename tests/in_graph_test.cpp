@@ -11,7 +11,7 @@ using testing::Each;
 using testing::ElementsAre;
 
 /// What a ReLU or a sum adds in a graph, beside its cold cache.
-constexpr double kHandoverUs = 0.72;
+constexpr double kHandoverUs = 0.55;
 
 /// Each step takes `time_us` by itself, and 4 us more when it is cold.
 std::vector<double> step_times(const std::string& yaml, int64_t l2_bytes, double time_us = 10,
