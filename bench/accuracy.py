@@ -33,7 +33,7 @@ class Case:
         )
         self.inputs = {one["name"]: self.random_input(one, dtype) for one in description["inputs"]}
         self.dy = {one["name"]: (torch.randn(one["shape"]) / 8).to(dtype) for one in description["outputs"]}
-        self.pairs = pair_weights(self.model, list(self.inputs.values()), list(self.shapes))
+        self.pairs = pair_weights(self.model, list(self.inputs.values()), self.shapes)
 
     @staticmethod
     def random_input(one: Json, dtype: torch.dtype) -> torch.Tensor:

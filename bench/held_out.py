@@ -8,9 +8,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from common import ROOT, Json, opcost, print_table
+from common import Json, opcost, print_table
 
-ZOO = sorted(path.stem for path in (ROOT / "models").glob("*.yaml"))
 MODES = ("train", "infer")
 
 

@@ -1,5 +1,6 @@
 """The torchvision and transformers models that those of the zoo are named after."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -72,20 +73,18 @@ def kind_of(name: str) -> str:
     return next((kind for kind in ("running_mean", "running_var", "bias") if name.endswith(kind)), "weight")
 
 
-def pair_weights(model: nn.Module, inputs: list[torch.Tensor], names: list[str]) -> dict[str, str]:
-    """PyTorch's name for each of opcost's: both use the tensors of each kind in the same order."""
-    theirs = {
-        id(tensor): name for name, tensor in model.state_dict(keep_vars=True).items() if tensor.is_floating_point()
-    }
+def pair_weights(model: nn.Module, inputs: list[torch.Tensor], shapes: dict[str, list[int]]) -> dict[str, str]:
+    """PyTorch's name for each of opcost's: both use the tensors of each kind and size in the same order."""
+    state = model.state_dict(keep_vars=True)
+    theirs = {id(tensor): name for name, tensor in state.items() if tensor.is_floating_point()}
     training = model.training
     with FirstUses() as uses, torch.no_grad():
         outputs_of(model.eval(), inputs)
     model.train(training)
     queues = defaultdict(list)
-    for key in uses.order:
-        if key in theirs:
-            queues[kind_of(theirs[key])].append(theirs[key])
-    return {name: queues[kind_of(name)].pop(0) for name in names}
+    for name in (theirs[key] for key in uses.order if key in theirs):
+        queues[kind_of(name), state[name].numel()].append(name)
+    return {name: queues[kind_of(name), math.prod(shape)].pop(0) for name, shape in shapes.items()}
 
 
 def as_ours(model: nn.Module, name: str, tensor: torch.Tensor, shape: list[int]) -> torch.Tensor:

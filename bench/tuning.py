@@ -5,6 +5,7 @@ import json
 import statistics
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
@@ -82,8 +83,8 @@ def settings_of(model: str, mode: str, batch: int) -> list[str]:
     return [model, "--mode", mode, "--dim", f"batch={batch}", "--layout", "nhwc"]
 
 
-def whole_models(folder: Path, options: argparse.Namespace) -> None:
-    rows, gains = [], []
+def whole_model_rows(folder: Path, options: argparse.Namespace) -> Iterator[list[str]]:
+    gains = []
     for model, mode, batch in SUITE:
         if model not in options.models or mode not in options.modes:
             continue
@@ -96,17 +97,21 @@ def whole_models(folder: Path, options: argparse.Namespace) -> None:
         assert compile_s
         assert compiled_us
         gains.append([torch_us / ran["run_us"], compiled_us / ran["run_us"]])
-        rows.append([
+        yield [
             name,
             *(f"{us / 1e3:.3f} ms" for us in (torch_us, compiled_us, ran["run_us"])),
             *(f"{gain:.2f}" for gain in gains[-1]),
             *(f"{seconds:.1f} s" for seconds in (compile_s, tuned["tuning"]["seconds"])),
             *(f"{share - 1:+.1%}" for share in (ran["total_us"] / ran["run_us"], ran["unoptimized_us"] / torch_us)),
-        ])  # fmt: skip
-    means = " and ".join(f"{statistics.geometric_mean(column):.2f}" for column in zip(*gains, strict=True))
+        ]
+    means = (f"{statistics.geometric_mean(column):.2f}" for column in zip(*gains, strict=True))
+    yield ["Geometric mean", "", "", "", *means, "", "", "", ""]
+
+
+def whole_models(folder: Path, options: argparse.Namespace) -> None:
     header = ["Model", "PyTorch", "Compiled", "`run`", "Gain", "Gain over compiled", "Compiling", "Tuning"]
     header += ["Estimate off", "Node by node off PyTorch"]
-    print_table(f"Whole models; the gains' geometric means are {means}", header, rows)
+    print_table("Whole models", header, whole_model_rows(folder, options))
 
 
 def tuning_twice(folder: Path, options: argparse.Namespace) -> None:

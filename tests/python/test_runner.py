@@ -1,5 +1,7 @@
 """Those that need a GPU need the wheel's real worker too: run pytest on this file alone."""
 
+import os
+
 import opcost
 import pytest
 import torch
@@ -66,6 +68,17 @@ def test_matches_pytorch_on_any_stream(dtype, tolerance):
             torch.testing.assert_close(output.float().cpu(), truth, atol=tolerance, rtol=tolerance)
     with pytest.raises(opcost.Error, match="tuned for"):
         runner(image[:1], word)
+
+
+@needs_gpu
+@pytest.mark.skipif("OPCOST_TEST_CUDNN" not in os.environ, reason="needs the folder of another version of cuDNN")
+def test_replays_no_plan_of_another_cudnn():
+    model = opcost.from_torch(nn.Conv2d(3, 8, 3).eval(), torch.randn(2, 3, 9, 9))
+    opcost.CostDB().tune(model, effort="quick", cudnn=os.environ["OPCOST_TEST_CUDNN"])
+    with pytest.raises(opcost.Error, match="not been tuned"):
+        opcost.Runner(model)
+    opcost.CostDB().tune(model, effort="quick")
+    assert opcost.Runner(model)(torch.randn(2, 3, 9, 9)).shape == (2, 8, 7, 7)
 
 
 @needs_gpu
