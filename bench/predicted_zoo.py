@@ -14,13 +14,12 @@ from held_out import MODES, print_totals, without_gpu
 
 def untuned(surveyed: Path, tuned: Path, models: list[str]) -> None:
     cases = []
-    for model in models:
-        for mode in MODES:
-            what = [model, "--mode", mode, "--layout", "nhwc"]
-            opcost("tune", *what, "--db", tuned, "--effort", "quick")
-            [ran] = opcost("run", *what, "--db", tuned)
-            [estimate] = opcost("estimate", *what, "--db", surveyed, "--no-shipped", "--gpu", ran["gpu"])
-            cases.append((f"{model}, {mode}", estimate, ran["run_us"]))
+    for mode in MODES:
+        what = [*models, "--mode", mode, "--layout", "nhwc"]
+        opcost("tune", *what, "--db", tuned, "--effort", "quick")
+        runs = opcost("run", *what, "--db", tuned)
+        estimates = opcost("estimate", *what, "--db", surveyed, "--no-shipped", "--gpu", runs[0]["gpu"])
+        cases += [(f"{ran['model']}, {mode}", one, ran["run_us"]) for ran, one in zip(runs, estimates, strict=True)]
     print_totals("From a survey alone, against `run`", cases)
 
 

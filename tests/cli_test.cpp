@@ -149,6 +149,7 @@ TEST(Shipped, CoversTheZoo) {
   EXPECT_EQ(outcome.json()["origin"], "shipped");
   EXPECT_THAT(sandbox.run("sqlite3 share/opcost/costs.db 'SELECT DISTINCT gpu FROM best_costs'").out,
               HasSubstr("H100"));
+  EXPECT_LE(std::filesystem::file_size("models/costs.db"), 10'000'000);
 }
 
 TEST(Commands, ThatAreMisspeltGetTheNearestName) {
