@@ -84,7 +84,7 @@ TEST_F(Gpu, FillsTheOutputsOfOurKernelsInAllocationsOfTheirOwn) {
   size_t launched = 0;
   for (auto& [key, plans] : building) {
     for (const auto& [algorithm, plan] : plans.get()) {
-      SCOPED_TRACE(algorithm + " on " + key);
+      SCOPED_TRACE(testing::Message() << algorithm << " on " << key);
       EXPECT_EQ(unwritten_by(*plan, cases.at(key), harness), 0);
       ++launched;
     }
