@@ -1,4 +1,5 @@
 # Everything but CUDA is linked statically, so that a build runs on a GPU machine with other library versions.
+add_link_options(-static-libstdc++ -static-libgcc)
 
 # Some of Debian's archives are not position-independent, so a shared library takes <name>_SHARED in their place.
 function(find_archive_for_programs name library)

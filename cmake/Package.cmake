@@ -7,12 +7,13 @@ set(docs share/doc/opcost)
 install(FILES cmake/package/NOTICE DESTINATION ${docs})
 foreach(package libboost-graph-dev libcli11-dev libeigen3-dev libfmt-dev libfp16-dev libonnx-dev libprotobuf-dev
                 libjemalloc-dev libjs-chart.js libnanoflann-dev libsqlite3-dev libsqlitecpp-dev libyaml-dev
-                nlohmann-json3-dev rapidjson-dev)
+                libstdc++6 nlohmann-json3-dev rapidjson-dev)
   file(REAL_PATH /usr/share/doc/${package}/copyright terms)
   install(FILES ${terms} DESTINATION ${docs}/licenses RENAME ${package} OPTIONAL)
 endforeach()
 # Debian's files point to these for the full text.
-install(FILES /usr/share/common-licenses/Apache-2.0 /usr/share/common-licenses/MPL-2.0
+install(FILES /usr/share/common-licenses/Apache-2.0 /usr/share/common-licenses/GPL-3
+              /usr/share/common-licenses/MPL-2.0
         DESTINATION ${docs}/licenses OPTIONAL)
 
 if(TARGET opcost-worker)
@@ -24,8 +25,8 @@ if(TARGET opcost-worker)
   endif()
   set_property(TARGET opcost-worker PROPERTY INSTALL_RPATH ${rpath} /usr/local/cuda/lib64)
   install(TARGETS opcost-worker DESTINATION bin)
-  file(GLOB terms ${FRONTEND_INCLUDE_DIR}/../nvidia_cudnn_frontend-*.dist-info/licenses/LICENSE.txt)
-  install(FILES ${terms} DESTINATION ${docs}/licenses RENAME nvidia-cudnn-frontend)
+  file(GLOB terms ${FRONTEND_INCLUDE_DIR}/../nvidia_cudnn_frontend-*.dist-info/licenses/*)
+  install(FILES ${terms} DESTINATION ${docs}/licenses/nvidia-cudnn-frontend)
 endif()
 
 if(SKBUILD)

@@ -23,8 +23,8 @@ enum class Match { name, words, part, none };
 
 Match match(const std::string& part, const std::string& name) {
   if (fold(name) == fold(part)) return Match::name;
-  if (spaced_words(name).find(spaced_words(part)) != std::string::npos) return Match::words;
-  return fold(name).find(fold(part)) != std::string::npos ? Match::part : Match::none;
+  if (spaced_words(name).contains(spaced_words(part))) return Match::words;
+  return fold(name).contains(fold(part)) ? Match::part : Match::none;
 }
 
 }  // namespace
@@ -106,8 +106,8 @@ const Shelf* Catalog::select(const std::string& gpu, const std::string& id_or_la
     for (const Shelf& shelf : shelves_) {
       Names own = shelf.label.empty() ? Names{} : split(shelf.label, ',');
       own.push_back(shelf.id());
-      ids.insert(ids.end(), own.begin(), own.end());
-      if (std::ranges::count(own, id_or_label) > 0) named.push_back(&shelf);
+      ids.append_range(own);
+      if (std::ranges::contains(own, id_or_label)) named.push_back(&shelf);
     }
     if (named.empty()) reject("{}", unknown("environment", id_or_label, ids));
     const Shelf& first = *named.front();

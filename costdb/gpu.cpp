@@ -37,7 +37,7 @@ Gpu read_gpu(const Value& record) {
 
 void add_gpu(const Value& record, std::vector<Gpu>& gpus) {
   Gpu gpu = read_gpu(record);
-  if (std::ranges::count(gpus, fold(gpu.name), [](const Gpu& other) { return fold(other.name); }) > 0)
+  if (std::ranges::contains(gpus, fold(gpu.name), [](const Gpu& other) { return fold(other.name); }))
     reject_at(record.line, "the {} is described twice", gpu.name);
   gpus.push_back(std::move(gpu));
 }
@@ -55,11 +55,12 @@ std::vector<Gpu> common_gpus() { return read_table(embedded::kGpus, "gpus.csv");
 std::vector<Gpu> read_gpus(const std::filesystem::path& file) {
   const std::string text = read_file(file, kMaxSpecBytes);
   std::vector<Gpu> gpus;
-  if (std::ranges::count(Names{".csv", ".tsv", ".jsonl"}, fold(file.extension().string())) > 0) {
+  if (std::ranges::contains(Names{".csv", ".tsv", ".jsonl"}, fold(file.extension().string()))) {
     gpus = read_table(text, file.string());
   } else {
     located({file.string()}, [&] {
-      for (const Value& record : parse_yaml(text).one_or_many()) add_gpu(record, gpus);
+      const Value records = parse_yaml(text);
+      for (const Value& record : records.one_or_many()) add_gpu(record, gpus);
     });
   }
   if (gpus.empty()) reject("{} describes no GPU", file.string());

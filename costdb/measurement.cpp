@@ -15,7 +15,7 @@ std::string Environment::versions() const {
   return fmt::format("driver {}, CUDA {}, cuDNN {}, cuBLAS {}", driver, cuda, cudnn, cublas);
 }
 
-bool Measurement::deterministic() const { return std::ranges::count(notes, "nondeterministic") == 0; }
+bool Measurement::deterministic() const { return !std::ranges::contains(notes, "nondeterministic"); }
 
 bool Limits::admit(const Measurement& measurement) const {
   return measurement.ok() && measurement.workspace_bytes <= workspace_bytes &&

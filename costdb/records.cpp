@@ -32,8 +32,7 @@ std::optional<std::string> as_fraction(std::string text) {
 /// Whether a spreadsheet would take it for a formula, or the reader for a list or a decimal comma.
 bool needs_apostrophe(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of('\''), text.size()));
-  return text.find_first_of("=+-@\t\r[") == 0 ||
-         (text.find(',') != std::string::npos && as_fraction(std::string(text)));
+  return text.find_first_of("=+-@\t\r[") == 0 || (text.contains(',') && as_fraction(std::string(text)));
 }
 
 void limit_line(size_t bytes) {
@@ -209,7 +208,7 @@ std::optional<Value> parse_json_line(std::string_view line) {
 }
 
 void read_records(std::string_view text, const std::string& file, const Take& take) {
-  if (text.find('\0') != std::string_view::npos) reject("{} is not UTF-8 text: save it as that", file);
+  if (text.contains('\0')) reject("{} is not UTF-8 text: save it as that", file);
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (trimmed(text).starts_with('[')) reject("{} is a JSON list: write one object a line instead", file);
   located({file},

@@ -1,6 +1,7 @@
 // What the store's source files share of SQLite.
 #pragma once
 
+#include <cstdint>  // SQLiteCpp needs it, and does not include it.
 #include <string>
 
 #include <SQLiteCpp/SQLiteCpp.h>

@@ -1,5 +1,5 @@
 # Against an installed opcost: cmake -S examples -B examples-build -DCMAKE_PREFIX_PATH=PREFIX
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(opcost_examples LANGUAGES C CXX)
 
 if(NOT TARGET opcost::opcost)
@@ -7,7 +7,7 @@ if(NOT TARGET opcost::opcost)
 endif()
 
 add_executable(pipeline-stages pipeline_stages.cpp)
-target_compile_features(pipeline-stages PRIVATE cxx_std_17)
+target_compile_features(pipeline-stages PRIVATE cxx_std_23)
 target_link_libraries(pipeline-stages PRIVATE opcost::opcost)
 
 find_path(CUDA_INCLUDE_DIR cuda_runtime_api.h HINTS /usr/local/cuda/include)
@@ -16,6 +16,7 @@ find_library(CUDART_LIBRARY libcudart.so.13 HINTS /usr/local/cuda/lib64)
 find_library(CUDNN_LIBRARY libcudnn.so.9 HINTS /usr/local/cuda/lib64)
 if(CUDA_INCLUDE_DIR AND CUDNN_INCLUDE_DIR AND CUDART_LIBRARY AND CUDNN_LIBRARY)
   add_executable(rebuild-plan rebuild_plan.c)
+  target_compile_features(rebuild-plan PRIVATE c_std_23)
   target_include_directories(rebuild-plan SYSTEM PRIVATE ${CUDA_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
   target_link_libraries(rebuild-plan PRIVATE opcost::opcost ${CUDNN_LIBRARY} ${CUDART_LIBRARY})
 endif()

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <map>
 #include <memory>
+#include <print>
 #include <string>
 #include <vector>
 
@@ -66,15 +67,15 @@ std::vector<size_t> best_cuts(const std::vector<Layer>& layers, size_t stages) {
 }
 
 int fail(const char* message, int status) {
-  std::fprintf(stderr, "%s\n", message);
+  std::println(stderr, "{}", message);
   return status;
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  const int stages = argc < 3 ? 0 : std::atoi(argv[2]);
-  if (stages < 1)
+int main(int argc, char** argv) try {
+  const size_t stages = argc < 3 ? 0 : std::strtoul(argv[2], nullptr, 10);
+  if (stages == 0)
     return fail("usage: pipeline-stages MODEL STAGES [options of opcost query]", OPCOST_BAD_INPUT);
 
   opcost_db* db = nullptr;
@@ -86,14 +87,16 @@ int main(int argc, char** argv) {
   if (status != OPCOST_OK) return fail(opcost_last_error(), status);
 
   const std::vector<Layer> layers = layers_of(*cost);
-  if (layers.size() < static_cast<size_t>(stages))
-    return fail("it has fewer layers than stages", OPCOST_BAD_INPUT);
+  if (layers.size() < stages) return fail("it has fewer layers than stages", OPCOST_BAD_INPUT);
   const std::vector<size_t> cuts = best_cuts(layers, stages);
-  std::printf("%.1f us on one %s, %s\n", cost->time_us, cost->gpu,
-              cost->source == OPCOST_MEASURED ? "measured" : "partly or wholly predicted");
-  for (int stage = 0; stage < stages; ++stage) {
+  std::println("{:.1f} us on one {}, {}", cost->time_us, cost->gpu,
+               cost->source == OPCOST_MEASURED ? "measured" : "partly or wholly predicted");
+  for (size_t stage = 0; stage < stages; ++stage) {
     double time_us = 0;
     for (size_t layer = cuts[stage]; layer < cuts[stage + 1]; ++layer) time_us += layers[layer].time_us;
-    std::printf("%.1f us in stage %d, from %s\n", time_us, stage, layers[cuts[stage]].name.c_str());
+    std::println("{:.1f} us in stage {}, from {}", time_us, stage, layers[cuts[stage]].name);
   }
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return EXIT_FAILURE;
 }

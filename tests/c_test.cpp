@@ -147,7 +147,7 @@ TEST_F(CLibrary, ThePlannerFindsTheBestCuts) {
   const auto stage_times = [&](const std::string& arguments) {
     std::vector<double> times_us;
     for (const std::string& line : split(sandbox.run(fmt::format("{} {}", planner, arguments)).out, '\n')) {
-      if (line.find("in stage") != std::string::npos) times_us.push_back(std::stod(line));
+      if (line.contains("in stage")) times_us.push_back(std::stod(line));
     }
     return times_us;
   };

@@ -28,7 +28,7 @@ auto near(const std::vector<double>& values) { return Pointwise(DoubleNear(1e-9)
 /// Away from zero, where logarithms, roots and quotients have their poles.
 Tensors sources_for(const Program& program, uint64_t seed) {
   const bool has_pole = std::ranges::any_of(program.problems, [](const KeyedProblem& keyed) {
-    return std::ranges::count(Names{"log", "sqrt", "div"}, keyed.problem.lead().info->name) > 0;
+    return std::ranges::contains(Names{"log", "sqrt", "div"}, keyed.problem.lead().info->name);
   });
   Tensors sources = random_sources(program, seed);
   for (auto& entry : sources) {
@@ -207,7 +207,7 @@ TEST(Strategies, GiveTheSameResults) {
     const std::string fields = *rc::gen::elementOf(odd_operators(4, seeded(draw(0, 1000)))) + ", dtype: bf16";
     RC_LOG(fields);
     // Dropout draws its mask by position in memory.
-    RC_PRE(fields.find("dropout") == std::string::npos);
+    RC_PRE(!fields.contains("dropout"));
     const std::vector<Program> programs = single(fields).programs();
     const Tensors sources = sources_for(programs[0], 1);
     const Tensors expected = interpret(programs[0], sources);

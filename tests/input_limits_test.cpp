@@ -5,8 +5,6 @@
 namespace opcost::test {
 namespace {
 
-using fmt::format;
-
 std::string repeated(std::string_view text, size_t times) {
   std::string all;
   while (times-- > 0) all += text;
@@ -16,7 +14,7 @@ std::string repeated(std::string_view text, size_t times) {
 /// What `format` gives for 1 to `last`, with the number before it as the second argument.
 std::string each_level(const char* pattern, int last) {
   std::string all;
-  for (int level = 1; level <= last; ++level) all += format(fmt::runtime(pattern), level, level - 1);
+  for (int level = 1; level <= last; ++level) all += fmt::format(fmt::runtime(pattern), level, level - 1);
   return all;
 }
 
@@ -62,8 +60,9 @@ TEST_F(InputLimits, BoundWhatAliasesStandFor) {
 
 TEST_F(InputLimits, BoundWhatBlocksAndRepeatsStandFor) {
   const auto block_used = [](const std::string& nodes, int times) {
-    return format("{}blocks: {{a: {{params: [p], nodes: [{}]}}}}\nnodes: [{{block: a, repeat: {}, p: [{}]}}]",
-                  kInput, nodes, times, repeated("1,", 10'000));
+    return fmt::format(
+        "{}blocks: {{a: {{params: [p], nodes: [{}]}}}}\nnodes: [{{block: a, repeat: {}, p: [{}]}}]", kInput,
+        nodes, times, repeated("1,", 10'000));
   };
   expect_refusal(kInput + "nodes: [{op: relu, repeat: 1000000000}]", "at most 1000000");
   expect_refusal(block_used("{op: relu, repeat: 100000}", 100), kTooManyNodes);

@@ -34,7 +34,7 @@ nodes:
 )";
   const auto with_copies_at = [&](double copy_us) {
     return cheapest_of(yaml, [&](const std::string& key) {
-      const bool grouped = key.find("groups") != std::string::npos;
+      const bool grouped = key.contains("groups");
       return key.starts_with("copy") ? copy_us : grouped == key.ends_with("nhwc") ? 20.0 : 10.0;
     });
   };

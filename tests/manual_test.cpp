@@ -39,13 +39,12 @@ void furnish(const Sandbox& sandbox) {
 /// A page's command as the scripted worker can act it out, or empty for one that is tested elsewhere: Ray
 /// among the Python tests, and installing with the packages.
 std::string acted_out(std::string line) {
-  if (!(line.starts_with("opcost") || line.starts_with("echo")) || line.find("--ray") != std::string::npos)
-    return "";
+  if (!(line.starts_with("opcost") || line.starts_with("echo")) || line.contains("--ray")) return "";
   line = line.substr(0, line.find('#'));
   boost::replace_all(line, "/opt/", "");
   boost::replace_all(line, "--time-limit 5m", "--time-limit 1");
-  if (line.find("9.19") != std::string::npos) return "SCRIPT=upgraded " + line;
-  if (line.find("$SLURM_ARRAY_TASK_ID") == std::string::npos) return line;
+  if (line.contains("9.19")) return "SCRIPT=upgraded " + line;
+  if (!line.contains("$SLURM_ARRAY_TASK_ID")) return line;
   return fmt::format("for SLURM_ARRAY_TASK_ID in $(seq 8); do {} || exit; done", line);
 }
 

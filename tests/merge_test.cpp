@@ -1,6 +1,5 @@
-#include <SQLiteCpp/SQLiteCpp.h>
-
 #include "costdb/catalog.hpp"
+#include "costdb/sql.hpp"
 #include "tests/support/property.hpp"
 #include "tests/support/sandbox.hpp"
 

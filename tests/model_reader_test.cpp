@@ -81,13 +81,9 @@ TEST(ModelFile, YieldsToTheCommandLine) {
               HasSubstr("both 7 and 2"));
   EXPECT_EQ(outline(kSmallModel, {.dims = {{"batch", 7}}}).back(), "odds[7,5]");
   EXPECT_EQ(outline(kSmallModel, {.inputs = {{"image", {2, 1, 30, 30}}}}).front(), "image[2,1,30,30]");
-  EXPECT_THAT(rejection([] {
-                outline(kSmallModel, {.dims = {{"bacth", 1}}});
-              }),
+  EXPECT_THAT(rejection([] { outline(kSmallModel, {.dims = {{"bacth", 1}}}); }),
               HasSubstr("did you mean 'batch'"));
-  EXPECT_THAT(rejection([] {
-                outline(kSmallModel, {.inputs = {{"imag", {1}}}});
-              }),
+  EXPECT_THAT(rejection([] { outline(kSmallModel, {.inputs = {{"imag", {1}}}}); }),
               HasSubstr("did you mean 'image'"));
 }
 

@@ -6,7 +6,6 @@
 namespace opcost::test {
 namespace {
 
-using fmt::format;
 using testing::ElementsAre;
 
 TEST_F(Onnx, ConvertWritesYamlAndWeights) {
@@ -60,7 +59,7 @@ TEST_F(Onnx, UncostedWorkHasShapesButNoTotal) {
   EXPECT_EQ(sandbox.run("opcost check m.onnx --json").json()["uncosted"],
             Json::array({"Add on int8 (node 'y')"}));
   for (const char* command : {"estimate", "tune", "run", "convert"}) {
-    const Outcome outcome = sandbox.run(format("opcost {} m.onnx", command));
+    const Outcome outcome = sandbox.run(fmt::format("opcost {} m.onnx", command));
     EXPECT_EQ(outcome.code, 2) << command;
     EXPECT_THAT(outcome.err, HasSubstr("cannot cost Add on int8"));
   }

@@ -9,7 +9,6 @@
 namespace opcost::test {
 namespace {
 
-using fmt::format;
 using testing::ElementsAre;
 using Values = std::vector<double>;
 
@@ -76,7 +75,7 @@ TEST_F(Onnx, ReordersTheGatesOfAnLstm) {
 std::string random_move(const std::string& x, const Shape& shape) {
   const int64_t axis = draw(0, std::ssize(shape) - 1);
   Shape order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::swap(order[axis], order[draw(0, std::ssize(shape) - 1)]);
   Shape factors = {element_count(shape)};
   for (int64_t cuts = draw(0, 4); cuts > 0; --cuts) {
@@ -84,14 +83,14 @@ std::string random_move(const std::string& x, const Shape& shape) {
     factors[0] /= factors.back();
   }
   const int64_t step = draw(1, 2) * (draw(0, 1) == 0 ? 1 : -1);
-  const std::string turned = format("Transpose {} perm={}", x, to_string(order));
-  const std::string reshaped = format("Reshape {} {}", x, to_string(factors));
+  const std::string turned = fmt::format("Transpose {} perm={}", x, to_string(order));
+  const std::string reshaped = fmt::format("Reshape {} {}", x, to_string(factors));
   return *rc::gen::elementOf(
       Names{turned, turned, reshaped, reshaped,
-            format("Slice {} [{}] [{}] [{}] [{}]", x, draw(0, shape[axis] - 1), 1000 * step, axis, step),
-            format("Concat {0} {0} axis={1}", x, axis),
-            format("Gather {} [{},0,-1] axis={}", x, draw(0, shape[axis] - 1), axis),
-            format("ReduceMax {} [{}]", x, axis)});
+            fmt::format("Slice {} [{}] [{}] [{}] [{}]", x, draw(0, shape[axis] - 1), 1000 * step, axis, step),
+            fmt::format("Concat {0} {0} axis={1}", x, axis),
+            fmt::format("Gather {} [{},0,-1] axis={}", x, draw(0, shape[axis] - 1), axis),
+            fmt::format("ReduceMax {} [{}]", x, axis)});
 }
 
 TEST_F(Onnx, FoldingAndShortenedViewsAgreeWithEachOther) {
@@ -99,18 +98,18 @@ TEST_F(Onnx, FoldingAndShortenedViewsAgreeWithEachOther) {
     const Shape start = {draw(1, 4), draw(1, 6), draw(1, 4)};
     Shape core = start;
     core[draw(0, 2)] = 1;
-    std::string nodes = format("x0 = Expand x {}", to_string(start));
-    const std::string input = format("in x {};", to_string(core));
+    std::string nodes = fmt::format("x0 = Expand x {}", to_string(start));
+    const std::string input = fmt::format("in x {};", to_string(core));
     const int64_t count = draw(1, 7);
     for (int64_t i = 0; i < count; ++i)
-      nodes +=
-          format("; x{} = {}", i + 1, random_move(format("x{}", i), output_shapes(load(input + nodes))[0]));
-    nodes += format("; y = Identity x{}", count);
+      nodes += fmt::format("; x{} = {}", i + 1,
+                           random_move(fmt::format("x{}", i), output_shapes(load(input + nodes))[0]));
+    nodes += fmt::format("; y = Identity x{}", count);
     RC_LOG(input + nodes);
     Values values(element_count(core));
-    std::iota(values.begin(), values.end(), 1);
+    std::ranges::iota(values, 1);
     const Model folded =
-        load(format("in unused [1]; weight x {} {};", to_string(core), fmt::join(values, " ")) + nodes);
+        load(fmt::format("in unused [1]; weight x {} {};", to_string(core), fmt::join(values, " ")) + nodes);
     const Model computed = load(input + nodes);
     RC_ASSERT(output_shapes(folded) == output_shapes(computed));
     RC_ASSERT(evaluate(folded).at("y") == evaluate(computed, {{"x", values}}).at("y"));

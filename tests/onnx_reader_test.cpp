@@ -110,7 +110,7 @@ TEST_F(Onnx, ADamagedFileIsRejectedOrLoadsToAModelThatLowers) {
       bytes[draw(0, std::ssize(bytes) - 1)] = static_cast<char>(draw(0, 12));
     std::optional<Model> model;
     rejection([&] { model = load_bytes(bytes); });
-    RC_ASSERT(!model || lower(*model, {}).results.size() == model->outputs.size());
+    if (model) RC_ASSERT(lower(*model, {}).results.size() == model->outputs.size());
   });
 }
 

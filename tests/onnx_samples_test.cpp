@@ -11,7 +11,8 @@ using testing::Not;
 using Values = std::vector<double>;
 
 /// Files from other exporters, each folder with an index.csv.
-struct OnnxSamples : testing::Test {
+class OnnxSamples : public testing::Test {
+ protected:
   using Row = std::map<std::string, std::string>;
 
   void SetUp() override {
@@ -73,7 +74,7 @@ TEST_F(OnnxSamples, WholeModelsHaveTheirOutputShapes) {
       overrides.inputs[split(input, '=')[0]] = shapes(input)[0];
     const Model model = load_model(row.at("file"), overrides);
     EXPECT_EQ(output_shapes(model), shapes(row.at(was_run ? "run_outputs" : "outputs"))) << model.name;
-    EXPECT_EQ(model.uncosted.empty(), row.at("inputs").find("=int8") == std::string::npos) << model.name;
+    EXPECT_EQ(model.uncosted.empty(), !row.at("inputs").contains("=int8")) << model.name;
     if (model.uncosted.empty()) expect_round_trip(model);
   }
 }

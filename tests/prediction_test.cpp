@@ -162,8 +162,7 @@ TEST(CostModel, DescribesEveryProblemAndReadsItsKeyBack) {
   for (const Prospect& prospect : random_prospects(1, 60, kH100, Cache::warm))
     problems.push_back(prospect.problem);
   for (const std::string& fields : odd_operators(9, seeded(1))) {
-    for (const Program& program : single(fields).programs())
-      problems.insert(problems.end(), program.problems.begin(), program.problems.end());
+    for (const Program& program : single(fields).programs()) problems.append_range(program.problems);
   }
   std::set<Family> families;
   for (const auto& [key, problem] : problems) {

@@ -1,7 +1,6 @@
-#include <SQLiteCpp/SQLiteCpp.h>
-
 #include "costdb/catalog.hpp"
 #include "costdb/schedule.hpp"
+#include "costdb/sql.hpp"
 #include "graph/recipe.hpp"
 #include "tests/support/models.hpp"
 #include "tests/support/operators.hpp"
@@ -82,9 +81,7 @@ TEST(Store, StoresNoneOfABatchWithAnImpossibleTime) {
   const Sandbox sandbox;
   Store store = Store::open_or_create(sandbox.path("a.db"));
   for (const double time_us : {0.0, -1.0, HUGE_VAL}) {
-    EXPECT_THAT(rejection([&] {
-                  store.add({{gpu("A"), tuning_of(1)}, {gpu("A"), tuning_of(time_us)}});
-                }),
+    EXPECT_THAT(rejection([&] { store.add({{gpu("A"), tuning_of(1)}, {gpu("A"), tuning_of(time_us)}}); }),
                 HasSubstr("impossible"));
   }
   EXPECT_TRUE(store.environments().empty());
@@ -95,13 +92,13 @@ TEST(Store, TakesNoKeyOfOpcostsForADamagedOne) {
   const Store store = Store::open_or_create(sandbox.path("a.db"));
   std::vector<Program> programs;
   for (const std::string& fields : odd_operators(10, seeded(1)))
-    std::ranges::move(single(fields).programs(), std::back_inserter(programs));
+    programs.append_range(single(fields).programs());
   for (uint32_t seed = 0; seed < 40; ++seed) {
     const std::string yaml =
         seed % 2 == 0 ? random_sequence_model(seeded(seed)) : random_image_model(seeded(seed));
     const Model model = parse_model(fmt::format("mode: {}\n{}", kNames<Mode>[seed / 2 % 2], yaml), "m.yaml");
     const Optimizer optimizer = model.mode == Mode::train ? Optimizer::adam : Optimizer::none;
-    std::ranges::move(programs_of({model, true, optimizer}), std::back_inserter(programs));
+    programs.append_range(programs_of({model, true, optimizer}));
   }
   for (const Program& program : programs) {
     for (const KeyedProblem& problem : program.problems)
@@ -194,7 +191,7 @@ TEST(Schedule, TakesTheFasterLayoutUnlessItHasAGap) {
   const auto layout_for = [](Basis channels_last) {
     return cheapest(lower_each_way(parse_model(kSmallModel, "m")),
                     [&](const KeyedProblem& problem) {
-                      const bool nhwc = problem.key.find("nhwc") != std::string::npos;
+                      const bool nhwc = problem.key.contains("nhwc");
                       return Cost{nhwc ? channels_last : Basis::measured, {}, {.time_us = nhwc ? 1.0 : 10.0}};
                     })
         .program.strategy.layout;
@@ -206,12 +203,11 @@ TEST(Schedule, TakesTheFasterLayoutUnlessItHasAGap) {
 TEST(Schedule, TakesAMeasuredCoverBeforeAFasterPredictedOne) {
   const auto layout_for = [](const std::string& unmeasured) {
     const auto measured = [&](const KeyedProblem& problem) {
-      return problem.key.find(unmeasured) == std::string::npos ? Cost{Basis::measured, {}, {.time_us = 10}}
-                                                               : Cost{};
+      return problem.key.contains(unmeasured) ? Cost{} : Cost{Basis::measured, {}, {.time_us = 10}};
     };
     const auto or_predicted = [&](const KeyedProblem& problem) {
       if (measured(problem).has_time()) return measured(problem);
-      return Cost{Basis::predicted, {}, {.time_us = problem.key.find("nhwc") == std::string::npos ? 9.0 : 1}};
+      return Cost{Basis::predicted, {}, {.time_us = problem.key.contains("nhwc") ? 1 : 9.0}};
     };
     return cheapest(single("op: conv, input: [2, 4, 8, 8], out_channels: 4, kernel_size: 3").programs(),
                     measured, or_predicted)

@@ -57,7 +57,7 @@ TEST(Records, KeepAnyTextAndNoFormula) {
     for (int64_t left = draw(0, 6); left > 0; --left) text += letters[draw(0, text.empty() ? 8 : 10)];
     text += 'z';
     const std::string cell = csv_cell(text);
-    RC_ASSERT(std::string("=+-@").find(cell[cell.starts_with('"') ? 1 : 0]) == std::string::npos);
+    RC_ASSERT(!std::string("=+-@").contains(cell[cell.starts_with('"') ? 1 : 0]));
     RC_ASSERT(read("a,b\n" + cell + ",1\n").at(0).at("a") == text);
   });
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what opcost needs on Debian or Ubuntu, and builds it into build/.
+# Installs what opcost needs on Debian or Ubuntu, besides GCC 16 and CMake 4.4, and builds it into build/.
 #   --cuda   also fetch CUDA and cuDNN, if the machine has none, into .deps/ (about 1 GB)
 #   --tests  also build the tests
 #   --lint   also install the format and lint tools, and a browser for the report's test
@@ -7,7 +7,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-packages=(g++ cmake ninja-build python3-pip libboost-graph-dev libcli11-dev libeigen3-dev libfmt-dev libfp16-dev
+packages=(ninja-build python3-pip libboost-graph-dev libcli11-dev libeigen3-dev libfmt-dev libfp16-dev
           libjemalloc-dev libjs-chart.js libnanoflann-dev libonnx-dev libprotobuf-dev libsqlite3-dev
           libsqlitecpp-dev libyaml-dev nlohmann-json3-dev protobuf-compiler rapidjson-dev)
 preset=default cuda=false lint=false packaging=false
@@ -15,7 +15,7 @@ for option; do
   case $option in
     --cuda) cuda=true ;;
     --tests) preset=test; packages+=(libgmock-dev libgtest-dev librapidcheck-dev sqlite3) ;;
-    --lint) lint=true; packages+=(chromium clang-format clang-tidy python3-dev) ;;
+    --lint) lint=true; packages+=(chromium clang-format-22 clang-tidy-22 python3-dev) ;;
     --packages) packaging=true; packages+=(ccache dpkg-dev file git iproute2 pkg-config python3-dev python3-venv) ;;
     *) echo "usage: $0 [--cuda] [--tests] [--lint] [--packages]" >&2; exit 2 ;;
   esac
@@ -51,12 +51,12 @@ environment() {
 }
 
 if $lint; then
-  fetch lint ruff==0.14.0 mypy==1.18.2
+  fetch lint ruff==0.17.8 mypy==2.5.0
   fetch nanobind nanobind==3.1.0
 fi
 if $packaging; then
   environment wheel nanobind==3.1.0 scikit-build-core==1.2.1
-  environment python onnxscript==0.7.2 pandas==3.1.2 pytest==9.2.0 ray==2.61.0 torch==2.11.0
+  environment python onnxscript==0.7.2 pandas==3.1.2 pytest==9.2.0 ray==2.61.0 torch==2.16.0
   # Debian 12 has no Python 3.12.
   [[ -d .deps/python3.12 ]] || micromamba create --quiet --yes --prefix "$PWD/.deps/python3.12" -c conda-forge python=3.12
 fi
@@ -66,6 +66,7 @@ configure=(cmake --preset "$preset")
 if [[ -f build/Makefile ]]; then configure+=(-G "Unix Makefiles"); fi
 "${configure[@]}"
 if $cuda && grep -Eq '^(CUDA|CUDNN|CUDART|NVRTC|CUBLASLT)_(LIBRARY|INCLUDE_DIR).*NOTFOUND' build/CMakeCache.txt; then
+  # The versions that the shipped costs and the benchmarks were measured with.
   fetch cuda nvidia-cudnn-cu13==9.19.0.56 nvidia-cublas==13.1.0.3 nvidia-cuda-runtime==13.0.96 \
              nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85
   "${configure[@]}" -U 'CUDA*' -U 'CUDNN*' -U 'NVRTC*' -U 'CUBLASLT*'

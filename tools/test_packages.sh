@@ -30,7 +30,7 @@ try_prefix() {
   cmake --build "$1-examples"
   "$1-examples/pipeline-stages" resnet50 4 --gpu h100
   read -ra flags < <(PKG_CONFIG_PATH=$1/lib/pkgconfig pkg-config --cflags --libs opcost)
-  c++ -std=c++17 "$examples/pipeline_stages.cpp" "${flags[@]}" -o planner
+  c++ -std=c++23 "$examples/pipeline_stages.cpp" "${flags[@]}" -o planner
   LD_LIBRARY_PATH=$1/lib ./planner resnet50 2 --gpu h100
   # The manual's example is the inside of main().
   sed -n '/^```c$/,/^```$/p' "$root/docs/c.md" |

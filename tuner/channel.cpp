@@ -10,7 +10,7 @@ Channel::~Channel() { close(socket_); }
 
 void Channel::send(const Message& message) {
   const std::string line = to_line(message);
-  const std::lock_guard lock(sending_);
+  const std::scoped_lock lock(sending_);
   for (std::string_view rest = line; !rest.empty();) {
     const ssize_t sent = ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return;

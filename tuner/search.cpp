@@ -105,7 +105,7 @@ class Search {
     if (is_far() && !field_.enter(with_few(suggested, BuildCost::heavy, 1), Haste::much)) return false;
     if (std::isfinite(field_.best_us())) return true;
 
-    std::ranges::move(list(Reach::rest), std::back_inserter(suggested));
+    suggested.append_range(list(Reach::rest));
     if (!field_.enter(with_few(suggested, BuildCost::heavy, 0), Haste::much)) return false;
     return std::isfinite(field_.best_us()) || field_.enter(suggested);
   }
@@ -141,8 +141,7 @@ class Search {
   bool search_deeply(std::vector<Entry> candidates) {
     const Depth limits = depth();
     if (limits.tries_rest || !field_.suits_all_limits()) {
-      std::ranges::move(with_few(list(Reach::rest), BuildCost::heavy, limits.compiles_rest ? kAll : 0),
-                        std::back_inserter(candidates));
+      candidates.append_range(with_few(list(Reach::rest), BuildCost::heavy, limits.compiles_rest ? kAll : 0));
     }
     if (!field_.enter(with_few(std::move(candidates), BuildCost::heavy, limits.heavy, true), limits.haste))
       return false;

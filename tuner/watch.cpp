@@ -47,7 +47,7 @@ void start_watching(std::function<void(const Fault&)> report) {
     while (true) {
       std::this_thread::sleep_for(kTick);
       ++watches().ticks;
-      const std::lock_guard lock(watches().mutex);
+      const std::scoped_lock lock(watches().mutex);
       for (const Watch* watch : watches().active) watch->blame_if_overdue();
     }
   }).detach();
@@ -57,13 +57,13 @@ std::chrono::milliseconds time_awake() { return watches().ticks.load() * kTick; 
 
 Watch::Watch(std::string key, std::string algorithm, std::chrono::duration<double> limit)
     : key_(std::move(key)), algorithm_(std::move(algorithm)), limit_(limit) {
-  const std::lock_guard lock(watches().mutex);
+  const std::scoped_lock lock(watches().mutex);
   watches().active.insert(this);
   current = this;
 }
 
 Watch::~Watch() {
-  const std::lock_guard lock(watches().mutex);
+  const std::scoped_lock lock(watches().mutex);
   watches().active.erase(this);
   current = nullptr;
 }

@@ -90,7 +90,7 @@ RunReport run(Workshop& workshop, const Execution& execution, Rebuilt& rebuilt) 
       faults.push_back(fmt::format("{} on {}: {}", choice.algorithm, choice.key, checked.failure));
   }
   RunReport report = workshop.backend.execute(execution, plans);
-  report.faults.insert(report.faults.begin(), faults.begin(), faults.end());
+  report.faults.insert_range(report.faults.begin(), faults);
   return report;
 }
 

@@ -237,7 +237,7 @@ std::optional<LoadFit> CostModel::fit_load(Kind kind) {
 
 UnderLoad CostModel::predict_load(const Problem& problem, double time_us) {
   const Kind kind(family_of(problem), Cache::warm);
-  const std::lock_guard lock(fitting_);
+  const std::scoped_lock lock(fitting_);
   if (!loads_.contains(kind)) loads_.emplace(kind, fit_load(kind));
   const std::optional<LoadFit>& fit = loads_.at(kind);
   return fit ? fit->predict(problem, time_us, own_.gpu) : UnderLoad{};
@@ -245,7 +245,7 @@ UnderLoad CostModel::predict_load(const Problem& problem, double time_us) {
 
 std::vector<Assessment> CostModel::assess() {
   constexpr size_t kFewestTested = 5;
-  const std::lock_guard lock(fitting_);
+  const std::scoped_lock lock(fitting_);
   std::vector<Assessment> all;
   for (const auto& [kind, timings] : own_.all()) {
     Assessment& result = all.emplace_back(Assessment{kind.first, kind.second, timings.size()});

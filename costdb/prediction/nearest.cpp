@@ -29,15 +29,14 @@ Rotation principal_axes(const std::vector<Point>& points) {
   Eigen::MatrixXf some = Eigen::Matrix<float, kAxes, Eigen::Dynamic>::Map(points[0].data(), kAxes, count)(
       Eigen::all, Eigen::seq(0, count - 1, step));
   some.colwise() -= some.rowwise().mean().eval();
-  return Eigen::SelfAdjointEigenSolver<Eigen::MatrixXf>(-some.lazyProduct(some.transpose()))
-      .eigenvectors()
-      .transpose();
+  const Rotation spread = some.lazyProduct(some.transpose());
+  return Eigen::SelfAdjointEigenSolver<Rotation>(-spread).eigenvectors().transpose();
 }
 
 struct Cloud {
   explicit Cloud(const std::vector<Point>& points)
       : rotation(principal_axes(points)), origin(Position::Map(points[0].data())), samples(points.size()) {
-    std::iota(samples.begin(), samples.end(), 0);
+    std::ranges::iota(samples, 0);
     for (const Point& point : points) {
       const Position position = position_of(point);
       parts[0].push_back({position.head<kPartAxes>()});

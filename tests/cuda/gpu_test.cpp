@@ -88,7 +88,7 @@ TEST_F(Gpu, TunesOddShapesOfEveryOperatorInEveryTypeLayoutAndMode) {
   for (const std::string dtype : {"fp32", "tf32", "fp16", "bf16"}) {
     for (const std::string& fields : odd_operators(40, seeded(seed++))) {
       operators.push_back(fmt::format("{}, dtype: {}", fields, dtype));
-      if (fields.find(" mode:") == std::string::npos) operators.push_back(operators.back() + ", mode: infer");
+      if (!fields.contains(" mode:")) operators.push_back(operators.back() + ", mode: infer");
     }
   }
   expect_winners(operators, Effort::quick);
@@ -127,7 +127,7 @@ TEST_F(Gpu, HasFusedEnginesThatAreRight) {
                                 Effort::quick);
   int fused = 0;
   for (const auto& [key, tuning] : tunings) {
-    if (!key.starts_with("attention") && key.find("; statistics") == std::string::npos) continue;
+    if (!key.starts_with("attention") && !key.contains("; statistics")) continue;
     EXPECT_NE(best_of(tuning), nullptr) << failures_of(tuning);
     ++fused;
   }

@@ -18,7 +18,7 @@ using Plans = std::map<std::string, std::shared_ptr<Plan>>;
 
 std::map<std::string, Problem> all_cases() {
   Names operators = operators_with_neighbours();
-  std::ranges::move(operators_with_variants(), std::back_inserter(operators));
+  operators.append_range(operators_with_variants());
   for (const std::string& fields : odd_operators(24, seeded(0)))
     operators.push_back(fields + ", dtype: bf16");
   operators.emplace_back(

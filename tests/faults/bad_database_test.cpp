@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include <SQLiteCpp/SQLiteCpp.h>
 #include <unistd.h>
 
+#include "costdb/sql.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace opcost::test {
@@ -29,7 +29,7 @@ const Names kListers = {"list", "query"};
 
 Names joined(std::initializer_list<Names> lists) {
   Names all;
-  for (const Names& list : lists) all.insert(all.end(), list.begin(), list.end());
+  for (const Names& list : lists) all.append_range(list);
   return all;
 }
 

@@ -1,8 +1,7 @@
 // tests/data/format_1.db is twelve tunings cut from the shipped measurements. It stands for users' databases,
 // so it is never written again: a new format gets a file beside it.
 
-#include <SQLiteCpp/SQLiteCpp.h>
-
+#include "costdb/sql.hpp"
 #include "costdb/store.hpp"
 #include "tests/support/sandbox.hpp"
 

@@ -6,11 +6,11 @@
 #include <random>
 #include <thread>
 
-#include <SQLiteCpp/SQLiteCpp.h>
 #include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "costdb/sql.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tuner/tune.hpp"
 
@@ -24,7 +24,8 @@ class Fork {
  public:
   explicit Fork(const std::function<void()>& work) {
     std::array<int, 2> ends{};
-    if (pipe(ends.data()) != 0 || (id_ = fork()) < 0) throw std::system_error(errno, std::generic_category());
+    id_ = pipe(ends.data()) == 0 ? fork() : -1;
+    if (id_ < 0) throw std::system_error(errno, std::generic_category());
     if (id_ == 0) run(work, ends[1]);
     close(ends[1]);
     pipe_ = ends[0];

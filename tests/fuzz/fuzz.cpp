@@ -84,6 +84,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   try {
     opcost::fuzz::read({data, size});
   } catch (const opcost::Error&) {
+    // A refusal is a right answer.
   }
   return 0;
 }

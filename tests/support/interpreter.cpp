@@ -65,7 +65,7 @@ Tensors interpret(const Program& program, const Tensors& sources) {
                     [&](const Shape&, double& slot) { slot = *value++; });
   }
   std::vector<Step> steps = program.setup;
-  steps.insert(steps.end(), program.steps.begin(), program.steps.end());
+  steps.append_range(program.steps);
   for (const Step& step : steps) {
     // Through its key, as the worker gets it.
     const Problem problem = parse_key(program.problems[step.problem].key);

@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 
 bool scripted(std::string_view trouble) {
   const char* script = std::getenv("SCRIPT");
-  return script != nullptr && std::string_view(script).find(trouble) != std::string_view::npos;
+  return script != nullptr && std::string_view(script).contains(trouble);
 }
 
 /// As Ctrl-Z and `fg` do, for longer than this worker's patience.
@@ -108,7 +108,7 @@ struct ScriptedBench : Bench {
 
   bool undisturbed() override { return !std::exchange(disturbed, scripted("always busy")); }
 
-  std::lock_guard<std::mutex> lock;
+  std::scoped_lock<std::mutex> lock;
   double unit;
   bool disturbed = scripted("busy");
 };

@@ -15,8 +15,7 @@ static_assert(OPCOST_MEASURED == static_cast<int>(Basis::measured) &&
 
 /// An imported time may come with any words for its algorithm, which then has no parts.
 Algorithm parts_of(const std::string& algorithm) {
-  return algorithm.find(':') == std::string::npos ? Algorithm{}
-                                                  : Algorithm::read(algorithm).value_or(Algorithm{});
+  return algorithm.contains(':') ? Algorithm::read(algorithm).value_or(Algorithm{}) : Algorithm{};
 }
 
 }  // namespace
@@ -50,7 +49,7 @@ opcost_step Answer::step_of(const Estimate& estimate, const Step& step) {
   std::vector<opcost_knob>& knobs = knobs_.emplace_back();
   for (const auto& [name, value] : algorithm.knobs) {
     const bool is_cudnns = algorithm.library == "cudnn" &&
-                           (parse_number<size_t>(name) || std::ranges::count(cudnn_knob_names(), name) > 0);
+                           (parse_number<size_t>(name) || std::ranges::contains(cudnn_knob_names(), name));
     knobs.push_back({keep(name), value, is_cudnns ? static_cast<int>(cudnn_knob_type(name)) : -1});
   }
   return {.key = keep(schedule.key(step)),

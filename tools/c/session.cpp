@@ -15,7 +15,7 @@ constexpr size_t kMostRemembered = 100'000;
 Options options_of(const char* command, Names words, const Names& arguments = {}) {
   words.insert(words.begin(), command);
   if (!arguments.empty()) words.emplace_back("--");
-  words.insert(words.end(), arguments.begin(), arguments.end());
+  words.append_range(arguments);
   return parse_options(words);
 }
 
@@ -34,7 +34,7 @@ std::shared_ptr<const Answer> Session::query(std::string_view operator_json) {
   const std::string gap =
       estimate.totals() ? "" : fmt::format("{}; {}", estimate.reason(), costs_.description());
   auto answer = std::make_shared<const Answer>(estimate, estimate.answer_line(single.pass, {}), gap);
-  const std::lock_guard lock(remembering_);
+  const std::scoped_lock lock(remembering_);
   if (answers_.size() == kMostRemembered) answers_.clear();
   answers_.emplace(operator_json, answer);
   return answer;

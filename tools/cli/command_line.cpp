@@ -117,9 +117,8 @@ class Command {
 
   Command& label() {
     app_.add_option("--label", options_.label, "Name the environment, for --env")
-        ->check([](const std::string& label) {
-          return label.find(',') == std::string::npos ? "" : "a label cannot have a comma";
-        })
+        ->check(
+            [](const std::string& label) { return label.contains(',') ? "a label cannot have a comma" : ""; })
         ->type_name("NAME");
     return *this;
   }
@@ -237,7 +236,7 @@ void add_commands(CLI::App& app, Options& options, Function& chosen) {
 void require_command(const CLI::App& app, const std::string& word) {
   Names commands;
   for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
-  if (std::ranges::count(commands, word) == 0) reject("{}", unknown("command", word, commands));
+  if (!std::ranges::contains(commands, word)) reject("{}", unknown("command", word, commands));
 }
 
 }  // namespace

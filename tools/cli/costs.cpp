@@ -113,12 +113,12 @@ std::optional<Tuning> Costs::look_up(const KeyedProblem& problem, Cache cache) c
 }
 
 std::optional<Tuning> Costs::tuning(const KeyedProblem& problem, Cache cache) const {
-  const std::lock_guard lock(memo_->mutex);
+  const std::scoped_lock lock(memo_->mutex);
   return shelf_ && !memo_->rules_out(problem.key) ? look_up(problem, cache) : std::nullopt;
 }
 
 std::optional<Cost> Costs::known(const KeyedProblem& problem, Cache cache) const {
-  const std::lock_guard lock(memo_->mutex);
+  const std::scoped_lock lock(memo_->mutex);
   if (!shelf_ || memo_->rules_out(problem.key)) return std::nullopt;
   auto& costs = memo_->costs[cache];
   if (const auto found = costs.find(problem.key); found != costs.end()) return found->second;

@@ -34,7 +34,7 @@ Estimate::Memory Estimate::memory() const {
 
 Names Estimate::left_out() const {
   Names names = {"data loading", "communication", "host overhead"};
-  if (std::ranges::count(schedule_.program.steps, Pass::update, &Step::pass) == 0)
+  if (!std::ranges::contains(schedule_.program.steps, Pass::update, &Step::pass))
     names.insert(names.begin(), "optimizer");
   return names;
 }

@@ -73,7 +73,7 @@ std::vector<Environment> measure_on_ray(const Options& options, const std::vecto
                    options.ray,
                    absolute(options.database()),
                    fmt::to_string(options.time_limit_s.value_or(kForeverS))};
-  std::ranges::copy(pack(options, models, folder.path()), std::back_inserter(command));
+  command.append_range(pack(options, models, folder.path()));
   const Store store = Store::open_or_create(options.database());
   if (!succeeds(command))
     throw Error(

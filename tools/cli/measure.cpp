@@ -17,7 +17,7 @@ volatile std::sig_atomic_t interrupted = 0;
 
 /// The first signal stops the tuning in good order. A second ends the process, which loses nothing stored.
 void catch_interrupts() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int /*signal*/) { interrupted = 1; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);

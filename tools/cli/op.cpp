@@ -23,13 +23,13 @@ Value read_words(const Names& words) {
     const Value& first = list.items().empty() ? list : list.items()[0];
     const bool needs_list = first.is_list()
                                 ? name == "inputs" && std::ranges::none_of(first.items(), &Value::is_list)
-                                : std::ranges::count(Names{"input", "shape", "sizes", "perm"}, name) > 0;
+                                : std::ranges::contains(Names{"input", "shape", "sizes", "perm"}, name);
     entries.push_back((list.items().size() == 1 && !needs_list ? first : list).named(name));
   }
   return Value::group(Value::Form::map, std::move(entries));
 }
 
-bool uses_tensor_cores(const Measurement& m) { return std::ranges::count(m.notes, "tensor_core") > 0; }
+bool uses_tensor_cores(const Measurement& m) { return std::ranges::contains(m.notes, "tensor_core"); }
 
 Json candidates_json(const Tuning& tuning, double flops) {
   Json list = Json::array();

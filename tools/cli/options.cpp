@@ -79,8 +79,7 @@ fs::path model_path(const std::string& argument) {
 
 std::string shell_word(const std::string& word) {
   const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("_-+=.,/:").find(static_cast<char>(letter)) != std::string_view::npos;
+    return std::isalnum(letter) != 0 || std::string_view("_-+=.,/:").contains(static_cast<char>(letter));
   };
   return std::ranges::all_of(word, is_plain) ? word
                                              : "'" + boost::replace_all_copy(word, "'", R"('\'')") + "'";

@@ -13,15 +13,14 @@ namespace {
 
 std::string printable(std::string_view text) {
   std::string result(text);
-  std::ranges::replace_if(
-      result, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
+  std::ranges::replace_if(result, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
   return result;
 }
 
-std::string scaled(double number, double base, const Names& units, int digits) {
+std::string scaled(double number, double base, std::initializer_list<std::string_view> units, int digits) {
   size_t unit = 0;
   for (; number >= base && unit + 1 < units.size(); ++unit) number /= base;
-  return fmt::format("{:.{}f}{}", number, unit == 0 ? 0 : digits, units[unit]);
+  return fmt::format("{:.{}f}{}", number, unit == 0 ? 0 : digits, units.begin()[unit]);
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ Exit run_model(const Model& model, std::vector<Program> programs, const Options&
   }
   const Names faults = check_choices(schedule, costs.in(options.cache()), files, worker);
   RunReport report = execute(worker, schedule, files);
-  report.faults.insert(report.faults.end(), faults.begin(), faults.end());
+  report.faults.append_range(faults);
   const bool verified = report.faults.empty();
   (void)estimate.report(
       options, {{"run_us", report.run_us}, {"run_spread_us", report.spread_us}, {"verified", verified}});

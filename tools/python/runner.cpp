@@ -79,7 +79,7 @@ struct Graph {
   /// Once it returns, the weights are in place and the setup has run.
   void start(uintptr_t memory) {
     Rig& rig = backend().rig();
-    const std::lock_guard lock(rig.mutex);
+    const std::scoped_lock lock(rig.mutex);
     replay.emplace(start_graph(rig.harness, execution, plans, pointer<char*>(memory)));
     rig.harness.stream().wait();
   }

@@ -215,7 +215,7 @@ class CudaBench : public Bench {
         lead_in);
   }
 
-  std::lock_guard<std::mutex> lock_;
+  std::scoped_lock<std::mutex> lock_;
   Rig& rig_;
   Harness& harness_;
   const Problem& problem_;

@@ -37,7 +37,7 @@ Descriptor& Descriptor::set(Attribute name, cudnnBackendAttributeType_t type, in
 
 Descriptor& Descriptor::set(Attribute name, const std::vector<Descriptor>& values) {
   if (values.empty()) return *this;
-  state_->parts.insert(state_->parts.end(), values.begin(), values.end());
+  state_->parts.append_range(values);
   return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(values), handles_of(values).data());
 }
 

@@ -200,7 +200,7 @@ class CudnnLibrary : public Library {
     }
     const auto behaviour =
         engine.read_all<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, kMostListed);
-    if (std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0)
+    if (std::ranges::contains(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION))
       candidate.build_cost = BuildCost::heavy;
     return candidate;
   }

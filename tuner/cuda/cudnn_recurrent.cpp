@@ -61,7 +61,7 @@ class RecurrentPlan : public Plan {
                                     &reserve_bytes_));
     const auto require_room = [&](const char* what, size_t needed, TensorId tensor) {
       const int64_t room = problem.tensors[tensor].bytes();
-      if (static_cast<int64_t>(needed) > room)
+      if (std::cmp_greater(needed, room))
         throw Refusal(fmt::format("needs {} bytes of {}, but has {}", needed, what, room));
     };
     require_room("weights", weight_bytes_, r_.w);

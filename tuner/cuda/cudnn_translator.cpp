@@ -151,7 +151,7 @@ class Translator {
   [[nodiscard]] Descriptor connect(Descriptor result, const Primitive& primitive,
                                    const std::vector<Attribute>& names) const {
     TensorIds tensors = primitive.inputs;
-    tensors.insert(tensors.end(), primitive.outputs.begin(), primitive.outputs.end());
+    tensors.append_range(primitive.outputs);
     if (tensors.size() != names.size()) throw Refusal("no such operation");
     for (size_t i = 0; i < names.size(); ++i) result.set(names[i], tensors_[tensors[i]]);
     return result;
@@ -304,7 +304,7 @@ class Translator {
 
 Shape strides_without_zeros(const TensorType& type) {
   Shape strides = type.strides;
-  if (strides.back() == 0 && std::ranges::count(strides, 1) == 0) strides.back() = 1;
+  if (strides.back() == 0 && !std::ranges::contains(strides, 1)) strides.back() = 1;
   const size_t outer =
       type.axis_order().at(std::min<size_t>(type.rank() - 1, std::ranges::count(type.shape, 1)));
   std::ranges::replace(strides, 0, std::max<int64_t>(1, type.shape[outer] * type.strides[outer]));

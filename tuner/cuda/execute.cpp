@@ -86,7 +86,7 @@ Replay start_graph(const Harness& harness, const Execution& execution,
 
 RunReport execute_graph(Rig& rig, const Execution& execution,
                         const std::vector<std::shared_ptr<Plan>>& plans) {
-  const std::lock_guard lock(rig.mutex);
+  const std::scoped_lock lock(rig.mutex);
   Harness& harness = rig.harness;
   rig.workspace.release();
   rig.tensors.reserve(execution.bytes + workspace_for(plans));

@@ -82,7 +82,7 @@ class OwnLibrary : public Library {
 
   /// Variants that differ only in their launch share one module, made by whoever waits first.
   SharedModule module(const Algorithm& algorithm) const {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     auto& known = modules_[algorithm.engine];
     if (!known.valid()) {
       known = std::async(std::launch::deferred, [this, algorithm] {

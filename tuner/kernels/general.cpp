@@ -48,7 +48,7 @@ std::vector<Knobs> knobs_of(const std::vector<Variant>& variants) {
   return all;
 }
 
-Variant with(Variant variant, int64_t Variant::*knob, int64_t value) {
+Variant with(Variant variant, int64_t Variant::* knob, int64_t value) {
   variant.*knob = value;
   return variant;
 }

@@ -241,7 +241,7 @@ class KernelWriter {
   }
 
   [[nodiscard]] int64_t inner_stride(const TensorType& type, const std::vector<size_t>& axes) const {
-    return std::ranges::count(axes, space_.inner) > 0 ? type.strides[space_.inner] : 0;
+    return std::ranges::contains(axes, space_.inner) ? type.strides[space_.inner] : 0;
   }
 
   [[nodiscard]] std::string row_offset(const TensorType& type, std::vector<size_t> axes) const {

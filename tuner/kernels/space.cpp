@@ -18,9 +18,8 @@ constexpr int64_t kLargestPatch = 16;
 TensorIds aligned_tensors(const Problem& problem) {
   TensorIds found;
   for (const Primitive& primitive : problem.primitives) {
-    if (!is_gathered(problem, primitive))
-      found.insert(found.end(), primitive.inputs.begin(), primitive.inputs.end());
-    found.insert(found.end(), primitive.outputs.begin(), primitive.outputs.end());
+    if (!is_gathered(problem, primitive)) found.append_range(primitive.inputs);
+    found.append_range(primitive.outputs);
   }
   return found;
 }
@@ -103,7 +102,7 @@ void collect_needs(const Space& space, TensorId tensor, const std::set<TensorId>
     } else if (producer == nullptr || stored.contains(tensor)) {
       stage.loads.insert(tensor);
     } else if (producer->kind() == Kind::pointwise && seen.insert(tensor).second) {
-      open.insert(open.end(), producer->inputs.begin(), producer->inputs.end());
+      open.append_range(producer->inputs);
     }
   }
 }
@@ -182,7 +181,7 @@ int64_t Space::steps(const std::vector<size_t>& axes, const Shape& patch) const 
 
 std::vector<size_t> Space::axes() const {
   std::vector<size_t> all = kept;
-  all.insert(all.end(), looped.begin(), looped.end());
+  all.append_range(looped);
   return all;
 }
 

@@ -101,7 +101,7 @@ std::vector<AxisWalk> walk_windows(const Space& space, const Variant& variant, c
 
 std::string tap_offset(const Shape& kernel) {
   Shape shape = {1, 1};
-  shape.insert(shape.end(), kernel.begin(), kernel.end());
+  shape.append_range(kernel);
   const TensorType type = TensorType::packed(DType::fp32, shape);
   return offset_source(type, type.axis_order(), "j");
 }

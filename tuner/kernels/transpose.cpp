@@ -88,7 +88,7 @@ class TransposeKernel : public Kernel {
     const Shape counts = tiles(knobs);
     const Shape below = packed_strides(counts, Layout::nchw);
     std::vector<size_t> axes(shape_.size());
-    std::iota(axes.begin(), axes.end(), 0);
+    std::ranges::iota(axes, 0);
     for (const size_t axis : axes) {
       std::string start = fmt::format("c{} = ", axis);
       if (axis == read_ || axis == written_)
