@@ -22,15 +22,14 @@ void Lowering::differentiate(TensorId output, TensorId input, std::function<Tens
 void Lowering::differentiate(const TensorIds& outputs, const TensorIds& inputs,
                              std::function<MaybeIds(const MaybeIds&)> rule) {
   if (!any_needs_gradient(inputs)) return;
-  for (const TensorId output : outputs) flows_[output].needed = is_floating(type(output).dtype);
+  for (const TensorId output : outputs) flows_[output].needed = is_floating(dtype(output));
   rules_.push_back({node_, outputs, inputs, std::move(rule)});
 }
 
 /// A convolution or matrix product that made the gradient is put off until now, and adds it in itself.
 TensorId Lowering::add_to_given(TensorId given, TensorId gradient) {
   const TensorId made = program_.tensors[gradient].storage;
-  if (!products_.contains(made) || type(gradient) != type(given) ||
-      type(made).elements() != type(given).elements()) {
+  if (!products_.contains(made) || type(gradient) != type(given) || elements(made) != elements(given)) {
     return emit("add", {given, gradient}, type(given));
   }
   std::erase_if(program_.steps, [&](const Step& step) { return step.arguments.back() == made; });
@@ -67,7 +66,7 @@ void Lowering::run_backward() {
     const TensorId y = program_.node_outputs[node_][output.edge.output];
     if (!needs_gradient(y)) continue;
     // About the size that a mean loss gives, so that fp16 gradients stay in range.
-    const double bound = 1 / std::sqrt(static_cast<double>(type(y).elements()));
+    const double bound = 1 / std::sqrt(static_cast<double>(elements(y)));
     accumulate(y, add_source(output.name + ".grad", tensor(dense(y)), Source::Use::output_gradient,
                              {-bound, bound}));
   }

@@ -14,10 +14,10 @@ const Names kEntryKeys = {"name", "inputs", "repeat"};
 std::vector<Value> declared(const Fields& fields, std::string_view key, std::vector<Value> fallback = {}) {
   const Value* list = fields.find(key);
   if (list == nullptr) return fallback;
-  std::vector<Value> items = list->one_or_many();
+  const std::span items = list->one_or_many();
   if (items.size() > kMaxBlockNames)
     reject_at(list->line, "'{}' is over the limit of {} names", key, kMaxBlockNames);
-  return items;
+  return {std::from_range, items};
 }
 
 Names words_of(const std::vector<Value>& items) {
@@ -79,7 +79,7 @@ class Counter {
       for (const Value& port : *ports) expansion_.add(port, times);
     }
     if (copies == 0) return;
-    if (std::ranges::count(path_, &block) > 0) reject("block '{}' contains itself", block.name);
+    if (std::ranges::contains(path_, &block)) reject("block '{}' contains itself", block.name);
     if (path_.size() >= kMaxNesting) reject("blocks nest past the limit of {} levels", kMaxNesting);
     path_.push_back(&block);
     count_list(block.fields.at("nodes"), prefix + entry.name_of_copy(0) + ".",
@@ -105,7 +105,7 @@ Block::Block(const Value& definition)
       output_names(words_of(outputs)) {
   std::set<std::string_view> seen;
   for (const std::string& param : params) {
-    if (std::ranges::count(kEntryKeys, fold(param)) > 0 || param == "block" || !seen.insert(param).second)
+    if (std::ranges::contains(kEntryKeys, fold(param)) || param == "block" || !seen.insert(param).second)
       reject_at(definition.line, "'{}' cannot name a block's parameter: it is taken", param);
   }
 }
@@ -117,7 +117,7 @@ Fields Entry::fields() const {
     return {*written, node_keys(*op, std::move(keys))};
   }
   keys.emplace_back("block");
-  keys.insert(keys.end(), block->params.begin(), block->params.end());
+  keys.append_range(block->params);
   return {*written, keys};
 }
 

@@ -171,7 +171,7 @@ std::vector<PrimitiveInfo> choices_and_curves() {
 
 std::vector<PrimitiveInfo> pointwise_functions() {
   std::vector<PrimitiveInfo> all = arithmetic_and_activations();
-  std::ranges::move(choices_and_curves(), std::back_inserter(all));
+  all.append_range(choices_and_curves());
   return all;
 }
 

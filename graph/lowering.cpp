@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "graph/error.hpp"
 #include "graph/operator.hpp"
@@ -9,12 +10,20 @@
 namespace opcost {
 namespace {
 
+/// A list in braces would copy it.
+template <class Item>
+std::vector<Item> only(Item item) {
+  std::vector<Item> items;
+  items.push_back(std::move(item));
+  return items;
+}
+
 /// So that no sum of bytes or of parameters overflows, even with alternatives and an optimizer's state.
 void limit_total_bytes(const Program& program) {
   int64_t bytes = 0;
   for (TensorId id = 0; id < program.tensors.size(); ++id) {
-    if (program.tensors[id].storage == id && (bytes += program.tensors[id].type.bytes()) > int64_t{1} << 56)
-      reject("the model's tensors together are over the limit of 2^56 bytes");
+    if (program.tensors[id].storage == id) bytes += program.tensors[id].type.bytes();
+    if (bytes > int64_t{1} << 56) reject("the model's tensors together are over the limit of 2^56 bytes");
   }
 }
 
@@ -73,7 +82,7 @@ TensorType Lowering::given_type(const Shape& shape) {
 }
 
 Attributes Lowering::with_precision(TensorId x, Attributes attributes) const {
-  if (model_.precision() == Precision::tf32 && type(x).dtype == DType::fp32) attributes["tf32"] = {1};
+  if (model_.precision() == Precision::tf32 && dtype(x) == DType::fp32) attributes["tf32"] = {1};
   return attributes;
 }
 
@@ -110,8 +119,8 @@ void Lowering::limit_indices(TensorId indices, int64_t count) {
     Origin& known = origins_[origin];
     if (known.limit <= count) continue;
     known.limit = count;
-    if (known.step) std::ranges::copy(program_.steps[*known.step].arguments, std::back_inserter(pending));
-    if (!known.source || is_floating(type(origin).dtype)) continue;
+    if (known.step) pending.append_range(program_.steps[*known.step].arguments);
+    if (!known.source || is_floating(dtype(origin))) continue;
     Source& source = program_.sources[*known.source];
     if (source.use != Source::Use::fixed) source.range = {0, static_cast<double>(count)};
   }
@@ -145,32 +154,32 @@ void Lowering::adopt_parameter(const std::string& name, TensorId tensor, Range r
 void Lowering::add_parameter(size_t owner, const std::string& name, TensorId tensor, Range range) {
   const Node& node = model_.nodes[owner];
   add_source(node.name + "." + name, tensor, Source::Use::parameter, range);
-  if (node.trainable) program_.node_parameters[owner] += type(tensor).elements();
+  if (node.trainable) program_.node_parameters[owner] += elements(tensor);
   flows_[tensor] = {.needed = node.trainable && training() && gradients_.parameters, .is_parameter = true};
 }
 
-void Lowering::emit(const std::vector<Primitive>& primitives, const TensorIds& kept) {
+void Lowering::emit(std::vector<Primitive> primitives, const TensorIds& kept) {
   const Primitive& first = primitives[0];
   if (gradients_.accumulate && primitives.size() == 1 &&
       (is_conv(first.kind()) || first.kind() == Kind::matmul))
     products_[first.outputs[0]] = first;
-  Step& step = program_.steps.emplace_back(program_.make_step(primitives, kept));
+  Step& step = program_.steps.emplace_back(program_.make_step(std::move(primitives), kept));
   origins_[step.arguments.back()].step = program_.steps.size() - 1;
   step.node = node_;
   step.pass = pass_;
 }
 
-TensorIds Lowering::emit_all(std::string_view primitive, TensorIds inputs,
-                             const std::vector<TensorType>& outputs, Attributes attributes) {
+TensorIds Lowering::emit_all(std::string_view primitive, TensorIds inputs, std::vector<TensorType> outputs,
+                             Attributes attributes) {
   TensorIds ids;
-  for (const TensorType& output : outputs) ids.push_back(tensor(output));
-  emit({{&primitive_named(primitive), std::move(inputs), ids, std::move(attributes)}});
+  for (TensorType& output : outputs) ids.push_back(tensor(std::move(output)));
+  emit(only(Primitive{&primitive_named(primitive), std::move(inputs), ids, std::move(attributes)}));
   return ids;
 }
 
 TensorId Lowering::emit(std::string_view primitive, TensorIds inputs, TensorType output,
                         Attributes attributes) {
-  return emit_all(primitive, std::move(inputs), {std::move(output)}, std::move(attributes)).front();
+  return emit_all(primitive, std::move(inputs), only(std::move(output)), std::move(attributes)).front();
 }
 
 void Lowering::lower_input(const Node& node) {
@@ -201,12 +210,12 @@ void Lowering::lower_node(const Node& node) {
   TensorIds inputs;
   for (const Edge& edge : node.inputs) {
     const TensorId input = program_.node_outputs[edge.node][edge.output];
-    const DType given = type(input).dtype;
+    const DType given = dtype(input);
     std::string wanted;
     if (op.index_input == inputs.size()) {
       if (given != DType::int64 && given != DType::int32) wanted = "int64";
-    } else if (!inputs.empty() && given != type(inputs[0]).dtype) {
-      wanted = name_of(type(inputs[0]).dtype);
+    } else if (!inputs.empty() && given != dtype(inputs[0])) {
+      wanted = name_of(dtype(inputs[0]));
     } else if (is_floating(given)
                    ? model_.nodes[edge.node].op == nullptr && given != dtype() && op.name != "cast"
                    : !op.any_dtype) {
@@ -219,15 +228,15 @@ void Lowering::lower_node(const Node& node) {
              name_of(given));
     inputs.push_back(converted(input, inputs.size()));
   }
-  const Shape output = shape(program_.node_outputs.emplace_back(op.lower(*this, node, inputs)).at(0));
+  const TensorId first = program_.node_outputs.emplace_back(op.lower(*this, node, inputs)).at(0);
 
   // The batch stays where it is as long as no size up to it changes.
   const std::optional<size_t> axis = inputs.empty() || op.moves_axes ? std::nullopt : batch_axis(0);
-  if (axis && *axis < std::min(output.size(), type(inputs[0]).rank()) &&
-      std::equal(output.begin(), output.begin() + static_cast<ptrdiff_t>(*axis) + 1,
-                 shape(inputs[0]).begin())) {
-    batch_axes_[node_] = axis;
-  }
+  if (!axis || *axis >= std::min(rank(first), rank(inputs[0]))) return;
+  const auto leading = [&](TensorId id) {
+    return std::span(program_.tensors[id].type.shape).first(*axis + 1);
+  };
+  if (std::ranges::equal(leading(first), leading(inputs[0]))) batch_axes_[node_] = axis;
 }
 
 Program Lowering::run() && {

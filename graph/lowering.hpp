@@ -36,8 +36,11 @@ class Lowering {
 
   [[nodiscard]] TensorType type(TensorId tensor) const { return program_.tensors[tensor].type; }
   [[nodiscard]] Shape shape(TensorId tensor) const { return program_.tensors[tensor].type.shape; }
+  [[nodiscard]] size_t rank(TensorId tensor) const { return program_.tensors[tensor].type.rank(); }
+  [[nodiscard]] int64_t elements(TensorId tensor) const { return program_.tensors[tensor].type.elements(); }
+  [[nodiscard]] DType dtype(TensorId tensor) const { return program_.tensors[tensor].type.dtype; }
   /// Its type without gaps, which is also that of its gradient.
-  [[nodiscard]] TensorType dense(TensorId tensor) const { return type(tensor).dense(); }
+  [[nodiscard]] TensorType dense(TensorId tensor) const { return program_.tensors[tensor].type.dense(); }
 
   TensorId tensor(TensorType type);
   /// The same memory, from an element offset on, seen as another type. Gradients do not pass through.
@@ -53,11 +56,11 @@ class Lowering {
   void result(const std::string& name, TensorId tensor);
 
   /// One step of several primitives, as Program::make_step() makes it.
-  void emit(const std::vector<Primitive>& primitives, const TensorIds& kept = {});
+  void emit(std::vector<Primitive> primitives, const TensorIds& kept = {});
   /// One step of one primitive. Returns its output.
   TensorId emit(std::string_view primitive, TensorIds inputs, TensorType output, Attributes attributes = {});
   /// The same with several outputs.
-  TensorIds emit_all(std::string_view primitive, TensorIds inputs, const std::vector<TensorType>& outputs,
+  TensorIds emit_all(std::string_view primitive, TensorIds inputs, std::vector<TensorType> outputs,
                      Attributes attributes = {});
 
   [[nodiscard]] bool needs_gradient(TensorId tensor) const { return flows_[tensor].needed; }

@@ -84,8 +84,7 @@ MemoryPlan plan_memory(const Program& program) {
   std::vector<int64_t> offsets(program.tensors.size());
   TensorIds lasting;
   for (const Source& source : program.sources) lasting.push_back(source.tensor);
-  for (const Step& step : program.setup)
-    std::ranges::copy(program.with_role(step, Role::output), std::back_inserter(lasting));
+  for (const Step& step : program.setup) lasting.append_range(program.with_role(step, Role::output));
   for (const TensorId tensor : lasting) {
     // Several sources may be views of one block.
     const TensorId owner = storage(tensor);

@@ -64,7 +64,7 @@ std::vector<size_t> roots_of(const Model& model, std::vector<size_t> unread) {
   std::erase_if(roots, [&](size_t node) { return model.nodes[node].op != nullptr; });
   for (const Output& output : model.outputs) roots.push_back(output.edge.node);
   std::ranges::sort(unread, {}, [&](size_t node) -> const std::string& { return model.nodes[node].name; });
-  roots.insert(roots.end(), unread.begin(), unread.end());
+  roots.append_range(unread);
   // Any that those do not lead to are in a cycle or behind one.
   for (size_t node = 0; node < model.nodes.size(); ++node) roots.push_back(node);
   return roots;
@@ -96,7 +96,7 @@ std::vector<Output> Node::main_outputs(size_t index) const {
 
 Names Model::files(Names others) const {
   others.push_back(file);
-  others.insert(others.end(), data_files.begin(), data_files.end());
+  others.append_range(data_files);
   return others;
 }
 
@@ -107,6 +107,7 @@ void require_costed(const Model& model) {
 }
 
 void order_nodes(Model& model) {
+  if (model.nodes.empty()) return;
   std::vector<std::pair<size_t, size_t>> edges;
   for (size_t node = 0; node < model.nodes.size(); ++node) {
     for (const Edge& input : model.nodes[node].inputs) edges.emplace_back(node, input.node);
@@ -120,8 +121,7 @@ void order_nodes(Model& model) {
       boost::depth_first_visit(reads, root, OrderVisitor(model, order), colours.data());
   }
   if (model.outputs.empty()) {
-    for (const size_t node : unread)
-      std::ranges::copy(model.nodes[node].main_outputs(node), std::back_inserter(model.outputs));
+    for (const size_t node : unread) model.outputs.append_range(model.nodes[node].main_outputs(node));
   }
 
   std::vector<size_t> position(order.size());

@@ -110,7 +110,7 @@ class Reader {
         }
         node.requires_grad = fields.find("requires_grad") != nullptr && fields.at("requires_grad").boolean();
       }
-      const std::vector<Value> sizes = shape.one_or_many();
+      const std::span sizes = shape.one_or_many();
       if (const auto batch = std::ranges::find(sizes, "batch", &Value::text); batch != sizes.end())
         node.batch_axis = batch - sizes.begin();
       const auto given = overrides_.inputs.find(input.key);

@@ -15,7 +15,7 @@ const std::vector<Operator>& operators() {
          {convolution_operators(), matrix_operators(), pool_operators(), norm_operators(),
           pointwise_operators(), reduction_operators(), shape_operators(), resample_operators(),
           attention_operators(), recurrent_operators()}) {
-      table.insert(table.end(), family.begin(), family.end());
+      table.append_range(family);
     }
     return table;
   }();
@@ -27,11 +27,11 @@ const Operator& operator_named(const Value& name) {
   return operators()[choose("operator", name.word(), names, name.line)];
 }
 
-Names node_keys(const Operator& op, Names others) {
+Names node_keys(const Operator& op, const Names& others) {
   Names keys = names_in(op.attributes);
   if (op.has_weight) keys.emplace_back("trainable");
   keys.emplace_back("op");
-  std::move(others.begin(), others.end(), std::back_inserter(keys));
+  keys.append_range(others);
   return keys;
 }
 

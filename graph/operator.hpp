@@ -41,7 +41,7 @@ const std::vector<Operator>& operators();
 const Operator& operator_named(const Value& name);
 
 /// The keys that a node of this operator may have, with `others` that its context allows.
-Names node_keys(const Operator& op, Names others);
+Names node_keys(const Operator& op, const Names& others);
 /// A node with its attributes read, and neither name nor inputs yet.
 Node read_node(const Operator& op, const Fields& fields, const Sizes& sizes, size_t input_count);
 

@@ -31,7 +31,7 @@ void add_update(Program& program, Optimizer optimizer, const Source& parameter) 
   TensorIds updated = {has_master ? state("copy", {weight}) : weight, state("zeros", {})};
   if (optimizer == Optimizer::adam) updated.push_back(state("zeros", {}));
   Primitive update{&primitive_named(name_of(optimizer)), {program.add_view(gradient, line)}};
-  update.inputs.insert(update.inputs.end(), updated.begin(), updated.end());
+  update.inputs.append_range(updated);
   if (has_master) updated.push_back(weight);
   for (const TensorId tensor : updated)
     update.outputs.push_back(program.add_view(tensor, program.tensors[tensor].type));

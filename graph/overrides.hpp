@@ -20,7 +20,7 @@ inline void imply_dim(std::map<std::string, int64_t>& dims, const std::string& n
 template <class Map>
 void require_known(std::string_view option, std::string_view what, const Map& given, const Names& known) {
   for (const auto& entry : given) {
-    if (std::ranges::count(known, entry.first) == 0)
+    if (!std::ranges::contains(known, entry.first))
       reject("{}: {}", option, unknown(what, entry.first, known));
   }
 }

@@ -46,8 +46,7 @@ class Events {
     const std::string context = parser_.context == nullptr ? ""
                                                            : fmt::format(" {} from line {}", parser_.context,
                                                                          line_of(parser_.context_mark));
-    const bool indents_oddly =
-        text_.find("\n\t") != std::string::npos || text_.find("\xC2\xA0") != std::string::npos;
+    const bool indents_oddly = text_.contains("\n\t") || text_.contains("\xC2\xA0");
     reject_at(line_of(parser_.problem_mark), "not valid YAML: {}{}{}", parser_.problem, context,
               indents_oddly ? "; indent with spaces, not tabs or non-breaking spaces" : "");
   }
@@ -59,7 +58,7 @@ class Events {
 
 /// Replaces `<<` by the entries it names, where the map lacks them.
 Value merged(Value map) {
-  if (std::ranges::count(*map.children, "<<", &Value::key) == 0) return map;
+  if (!std::ranges::contains(*map.children, "<<", &Value::key)) return map;
   std::vector<Value> entries;
   std::vector<Value> sources;
   for (const Value& entry : *map.children) (entry.key == "<<" ? sources : entries).push_back(entry);

@@ -67,7 +67,7 @@ struct PrimitiveInfo {
   std::string_view cuda;                           ///< The same as a CUDA expression over floats.
 
   /// Whether its result depends on where the output's elements lie, as a dropout mask does.
-  [[nodiscard]] bool uses_offset() const { return cuda.find("offset") != std::string_view::npos; }
+  [[nodiscard]] bool uses_offset() const { return cuda.contains("offset"); }
 };
 
 std::vector<PrimitiveInfo> pointwise_functions();
@@ -86,6 +86,8 @@ struct Primitive {
   [[nodiscard]] double number(std::string_view name, double fallback = 0) const;
   /// The attribute's values, or `fallback` where it is left out.
   [[nodiscard]] Shape integers(std::string_view name, const Shape& fallback) const;
+
+  bool operator==(const Primitive&) const = default;
 };
 
 bool is_conv(Kind kind);

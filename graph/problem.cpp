@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "graph/attention.hpp"
 #include "graph/recurrence.hpp"
@@ -81,7 +82,7 @@ std::optional<TensorId> Problem::accumulator() const {
 
 const Primitive* Problem::producer(TensorId tensor) const {
   const auto found = std::ranges::find_if(primitives, [&](const Primitive& primitive) {
-    return std::ranges::count(primitive.outputs, tensor) > 0;
+    return std::ranges::contains(primitive.outputs, tensor);
   });
   return found == primitives.end() ? nullptr : &*found;
 }
@@ -125,7 +126,7 @@ bool Problem::allows_tf32() const {
                              [](const Primitive& primitive) { return primitive.number("tf32") != 0; });
 }
 
-bool Problem::is_tied() const { return std::ranges::count(tensors, DType::opaque, &TensorType::dtype) > 0; }
+bool Problem::is_tied() const { return std::ranges::contains(tensors, DType::opaque, &TensorType::dtype); }
 
 std::string Problem::dtype_name() const {
   const auto floating = std::ranges::find_if(tensors, is_floating, &TensorType::dtype);
@@ -157,10 +158,10 @@ void join_axes(Problem& problem) {
   if (!joinable) return;
 
   // The last of the largest tensors leads, so that a copy's writes are in order.
-  const TensorType lead =
-      *std::max_element(problem.tensors.rbegin(), problem.tensors.rend(),
-                        [](const auto& a, const auto& b) { return a.elements() < b.elements(); });
+  const TensorType& lead =
+      *std::ranges::max_element(problem.tensors | std::views::reverse, {}, &TensorType::elements);
   std::vector<TensorType> joined;
+  joined.reserve(problem.tensors.size());
   for (const TensorType& tensor : problem.tensors) joined.push_back({tensor.dtype, {}, {}});
   for (const size_t axis : lead.axis_order()) {
     if (lead.shape[axis] == 1) continue;

@@ -42,6 +42,8 @@ struct Problem {
   [[nodiscard]] std::string dtype_name() const;
   /// Test values for an input.
   [[nodiscard]] Range range_of(TensorId input) const;
+
+  bool operator==(const Problem&) const = default;
 };
 
 /// Readable, canonical text: problems have equal keys exactly when they are the same work.

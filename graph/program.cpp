@@ -1,8 +1,42 @@
 #include "graph/program.hpp"
 
 #include <algorithm>
+#include <bit>
+
+#include <boost/container_hash/hash.hpp>
 
 namespace opcost {
+namespace {
+
+size_t hash_of(const Problem& problem) {
+  size_t hash = 0;
+  for (const TensorType& type : problem.tensors) {
+    boost::hash_combine(hash, type.dtype);
+    boost::hash_combine(hash, type.shape);
+    boost::hash_combine(hash, type.strides);
+  }
+  for (const Primitive& primitive : problem.primitives) {
+    boost::hash_combine(hash, primitive.info);
+    boost::hash_combine(hash, primitive.inputs);
+    for (const auto& [name, values] : primitive.attributes) {
+      for (const double value : values) boost::hash_combine(hash, std::bit_cast<uint64_t>(value));
+    }
+  }
+  return hash;
+}
+
+/// Most steps repeat a problem, and comparing one takes a fraction of the time that writing its key does.
+size_t number_of(Problem problem, Program& program) {
+  const size_t hash = hash_of(problem);
+  const auto [first, last] = program.problems_by_hash.equal_range(hash);
+  for (const auto& [_, number] : std::ranges::subrange(first, last)) {
+    if (program.problems[number].problem == problem) return number;
+  }
+  program.problems.push_back({to_key(problem), std::move(problem)});
+  return program.problems_by_hash.emplace(hash, program.problems.size() - 1)->second;
+}
+
+}  // namespace
 
 std::vector<size_t> Step::nodes() const {
   std::vector<size_t> all = fused_nodes;
@@ -22,10 +56,11 @@ TensorId Program::add_view(TensorId base, TensorType type, int64_t offset) {
   return tensors.size() - 1;
 }
 
-Step Program::make_step(const std::vector<Primitive>& primitives, const TensorIds& kept) {
-  Problem problem{.primitives = primitives};
+Step Program::make_step(std::vector<Primitive> primitives, const TensorIds& kept) {
+  Problem problem{.primitives = std::move(primitives)};
   size_t most = 0;
-  for (const Primitive& primitive : primitives) most += primitive.inputs.size() + primitive.outputs.size();
+  for (const Primitive& primitive : problem.primitives)
+    most += primitive.inputs.size() + primitive.outputs.size();
   problem.tensors.reserve(most);
   problem.roles.reserve(most);
   TensorIds arguments;
@@ -35,7 +70,7 @@ Step Program::make_step(const std::vector<Primitive>& primitives, const TensorId
     if (local == arguments.size()) {
       arguments.push_back(tensor);
       problem.add(tensors[tensor].type, role);
-    } else if (problem.roles[local] == Role::output && std::ranges::count(kept, tensor) == 0) {
+    } else if (problem.roles[local] == Role::output && !std::ranges::contains(kept, tensor)) {
       problem.roles[local] = Role::internal;
     }
     tensor = local;
@@ -45,9 +80,7 @@ Step Program::make_step(const std::vector<Primitive>& primitives, const TensorId
     for (TensorId& output : primitive.outputs) renumber(output, Role::output);
   }
   join_axes(problem);
-  const auto [number, is_new] = problem_numbers.try_emplace(to_key(problem), problems.size());
-  if (is_new) problems.push_back({number->first, std::move(problem)});
-  return {.problem = number->second, .arguments = std::move(arguments)};
+  return {.problem = number_of(std::move(problem), *this), .arguments = std::move(arguments)};
 }
 
 std::vector<Primitive> Program::primitives_of(const Step& step) const {

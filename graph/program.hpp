@@ -97,7 +97,7 @@ struct Program {
   bool has_layout = false;  ///< and whether `strategy.layout` did.
   std::vector<Tensor> tensors;
   std::vector<KeyedProblem> problems;  ///< Each distinct one once.
-  std::unordered_map<std::string, size_t> problem_numbers;
+  std::unordered_multimap<size_t, size_t> problems_by_hash;
   std::vector<Step> setup;  ///< Transforms of weights, done once ahead of all inference.
   std::vector<Step> steps;
   std::vector<Alternative> alternatives;
@@ -112,7 +112,7 @@ struct Program {
   TensorId add_view(TensorId base, TensorType type, int64_t offset = 0);
   /// A step of primitives over this program's tensors. What one hands to another stays inside the step,
   /// unless it is `kept`. The caller gives it its node, its pass and its place.
-  Step make_step(const std::vector<Primitive>& primitives, const TensorIds& kept = {});
+  Step make_step(std::vector<Primitive> primitives, const TensorIds& kept = {});
   /// What make_step() was given.
   [[nodiscard]] std::vector<Primitive> primitives_of(const Step& step) const;
   [[nodiscard]] TensorIds with_role(const Step& step, Role role) const;

@@ -109,7 +109,7 @@ Range Recurrence::range_of(const Problem& problem, TensorId input) const {
   const auto fan_in = static_cast<double>(std::max(features, directions * hidden));
   if (input == w)
     return positive ? Range{-1 / fan_in, 2 / fan_in} : Range{-1 / std::sqrt(fan_in), 1 / std::sqrt(fan_in)};
-  Range range{positive && std::ranges::count(gradients, input) == 0 ? 0.5 : -1, 1};
+  Range range{positive && !std::ranges::contains(gradients, input) ? 0.5 : -1, 1};
   if (multiply_adds() > kMostDistinctWork && batch > 1) {
     range.row_stride = problem.tensors[input].strides[1];
     range.rows = batch;

@@ -15,9 +15,9 @@ bool belongs(Pass step, Pass wanted) {
 
 /// Takes `mode: train` or `mode: infer` out of the map. Any other mode is left to an operator that has one.
 std::optional<Mode> take_mode(Value& map, const Operator& op) {
-  const bool has_own = std::ranges::count(op.attributes, "mode", &AttributeSpec::name) > 0;
+  const bool has_own = std::ranges::contains(op.attributes, "mode", &AttributeSpec::name);
   const auto found = std::ranges::find_if(*map.children, [&](const Value& entry) {
-    return fold(entry.key) == "mode" && (!has_own || std::ranges::count(kNames<Mode>, fold(entry.text)) > 0);
+    return fold(entry.key) == "mode" && (!has_own || std::ranges::contains(kNames<Mode>, fold(entry.text)));
   });
   if (found == map.children->end()) return std::nullopt;
   const Mode mode = found->choice<Mode>();

@@ -153,9 +153,9 @@ void Sizes::require_numbers(const Value& value, const Names& words) const {
   if (value.is_list()) {
     for (const Value& item : value.items()) require_numbers(item, words);
   } else if (!value.text.empty() && std::isalpha(static_cast<unsigned char>(value.text[0])) != 0 &&
-             std::ranges::count(words, fold(value.text)) == 0) {
+             !std::ranges::contains(words, fold(value.text))) {
     Names choices = names();
-    choices.insert(choices.end(), words.begin(), words.end());
+    choices.append_range(words);
     reject_at(value.line, "'{}': {}", value.key,
               unknown(words.empty() ? "size" : "value", value.text, choices));
   }

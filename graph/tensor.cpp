@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 
 #include "graph/error.hpp"
 
@@ -31,13 +32,13 @@ size_t axis_in(Layout layout, size_t rank, size_t place) {
 
 std::vector<size_t> all_axes(size_t rank) {
   std::vector<size_t> axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::iota(axes, 0);
   return axes;
 }
 
 int64_t size_of(DType dtype) {
   constexpr std::array<int64_t, 7> kBytes = {4, 2, 2, 1, 4, 8, 1};
-  return kBytes.at(static_cast<size_t>(dtype));
+  return kBytes.at(std::to_underlying(dtype));
 }
 
 bool is_floating(DType dtype) { return dtype == DType::fp32 || dtype == DType::fp16 || dtype == DType::bf16; }
@@ -78,7 +79,7 @@ Shape broadcast(const Shape& a, const Shape& b) {
 }
 
 Shape with_axis_replaced(Shape shape, size_t axis, const Shape& sizes) {
-  shape.insert(shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis)), sizes.begin(), sizes.end());
+  shape.insert_range(shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis)), sizes);
   return shape;
 }
 
@@ -154,8 +155,8 @@ bool TensorType::is_packed(Layout layout) const {
 
 std::vector<size_t> TensorType::axis_order() const {
   std::vector<size_t> order = all_axes(rank());
-  std::ranges::stable_sort(order, std::greater{},
-                           [&](size_t axis) { return shape[axis] == 1 ? INT64_MAX : strides[axis]; });
+  std::ranges::sort(
+      order, {}, [&](size_t axis) { return std::pair(shape[axis] == 1 ? INT64_MIN : -strides[axis], axis); });
   return order;
 }
 

@@ -95,7 +95,7 @@ const std::vector<Value>& Value::entries() const {
   return *children;
 }
 
-std::vector<Value> Value::one_or_many() const { return is_list() ? *children : std::vector{*this}; }
+std::span<const Value> Value::one_or_many() const { return is_list() ? *children : std::span(this, 1); }
 
 const Value* Value::find(std::string_view name) const {
   if (!is_map()) expected("a map of keys and values");
@@ -110,7 +110,7 @@ Fields::Fields(const Value& map, const Names& allowed) : map_(map) {
   names_.reserve(map.children->size());
   for (const Value& entry : *map.children) {
     const bool exact = std::ranges::find(allowed, entry.key) != allowed.end();
-    if (!exact && std::ranges::count(inferred, fold(entry.key)) > 0)
+    if (!exact && std::ranges::contains(inferred, fold(entry.key)))
       reject_at(entry.line, "'{}' is inferred from the input, so leave it out", entry.key);
     const std::string& name = exact ? entry.key : allowed[choose("key", entry.key, allowed, entry.line)];
     if (find(name) != nullptr) reject_at(entry.line, "repeated key '{}'", name);

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,7 +44,7 @@ struct Value {
   /// Rejects a repeated key.
   [[nodiscard]] const std::vector<Value>& entries() const;
   /// A list's items, or a scalar as a list of one.
-  [[nodiscard]] std::vector<Value> one_or_many() const;
+  [[nodiscard]] std::span<const Value> one_or_many() const;
 
   template <class Enum>
   [[nodiscard]] Enum choice() const {

@@ -1,6 +1,7 @@
 // What holds for any model: however it is spelled, ordered, limited or written out.
 
 #include <random>
+#include <ranges>
 
 #include "costdb/schedule.hpp"
 #include "graph/operator.hpp"
@@ -65,7 +66,7 @@ TEST(Keys, AreEqualHoweverTheWorkIsSpelled) {
         entries.push_back(Value::scalar(spec.fallback.value(), spec.name));
     }
     for (Value& entry : entries) {
-      if (!entry.is_list() && std::ranges::count(Names{"kernel_size", "stride", "dilation"}, entry.key) > 0) {
+      if (!entry.is_list() && std::ranges::contains(Names{"kernel_size", "stride", "dilation"}, entry.key)) {
         const size_t axes = plain.find("input")->items().size() - 2;
         entry = Value::group(Value::Form::list, std::vector(axes, entry)).named(entry.key);
       } else if (parse_number<int64_t>(entry.text) > 1) {
@@ -132,6 +133,16 @@ TEST(NodeOrder, ChangesNoTotal) {
     const Model again = parse_model(to_yaml(shuffled), "shuffled.yaml");
     const int64_t salt = draw(0, 1000);
     RC_ASSERT(total_us(schedule_of({again}, salt)) == total_us(schedule_of({model}, salt)));
+  });
+}
+
+TEST(Program, HoldsEachProblemOnce) {
+  check_property([&] {
+    for (const Program& program : programs_of({any_model()})) {
+      const auto keys =
+          program.problems | std::views::transform(&KeyedProblem::key) | std::ranges::to<std::set>();
+      RC_ASSERT(keys.size() == program.problems.size());
+    }
   });
 }
 

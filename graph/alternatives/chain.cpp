@@ -38,7 +38,7 @@ Chain::Chain(Program& program, const Uses& uses, size_t first)
 
 std::optional<size_t> Chain::next_reader(TensorId tensor) const {
   for (const size_t reader : uses_.readers(tensor)) {
-    if (std::ranges::count(steps_, reader) == 0) return reader;
+    if (!std::ranges::contains(steps_, reader)) return reader;
   }
   return std::nullopt;
 }
@@ -111,7 +111,7 @@ bool Chain::extend() {
       return false;
   }
   steps_.push_back(next);
-  primitives_.insert(primitives_.end(), added.begin(), added.end());
+  primitives_.append_range(added);
   return true;
 }
 
@@ -119,7 +119,7 @@ TensorIds Chain::kept() const {
   TensorIds found;
   for (const Primitive& primitive : primitives_) {
     for (const TensorId input : primitive.inputs) {
-      if (made_here(input) && next_reader(input) && std::ranges::count(found, input) == 0)
+      if (made_here(input) && next_reader(input) && !std::ranges::contains(found, input))
         found.push_back(input);
     }
   }

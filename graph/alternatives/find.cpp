@@ -31,7 +31,7 @@ bool is_gelu(const Primitive& primitive) { return primitive.info->op.starts_with
 bool is_gelu_backward(const Draft& draft) {
   const std::vector<Primitive>& all = draft.primitives;
   return all.size() > 1 && all[0].kind() == Kind::matmul && is_gelu(all[1]) && all[1].inputs.size() == 2 &&
-         all[1].inputs[0] == all[0].outputs[0] && std::ranges::count(draft.kept, all[0].outputs[0]) == 0 &&
+         all[1].inputs[0] == all[0].outputs[0] && !std::ranges::contains(draft.kept, all[0].outputs[0]) &&
          (all.size() == 2 || (all.size() == 3 && all[2].kind() == Kind::sum));
 }
 
@@ -117,7 +117,7 @@ class Finder {
     if (end > 3 || (end == 3 && type(all[1].inputs[1]) == type(all[2].inputs[1]))) return false;
     if (end == 3 && type(all[2].inputs[1]) == result) std::swap(all[1].inputs[1], all[2].inputs[1]);
     return end == all.size() ||
-           (end + 1 == all.size() && std::ranges::count(kProductActivations, all[end].info->name) > 0);
+           (end + 1 == all.size() && std::ranges::contains(kProductActivations, all[end].info->name));
   }
 
   /// Values that stay within the step are not rounded on their way.
@@ -128,9 +128,9 @@ class Finder {
       for (TensorId& input : primitive->inputs) input = widened.contains(input) ? widened[input] : input;
       for (TensorId& output : primitive->outputs) {
         const auto reads = [&](const Primitive& later) {
-          return std::ranges::count(later.inputs, output) > 0;
+          return std::ranges::contains(later.inputs, output);
         };
-        if (std::any_of(primitive + 1, all.end(), reads) && std::ranges::count(draft.kept, output) == 0) {
+        if (std::any_of(primitive + 1, all.end(), reads) && !std::ranges::contains(draft.kept, output)) {
           const TensorId rounded = output;
           output = widened[rounded] = rewriter_.internal(type(rounded));
         }

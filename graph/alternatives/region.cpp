@@ -50,7 +50,7 @@ Step Region::moved(const Step& step) {
   for (TensorId& tensor : renamed.arguments) tensor = moved(tensor);
   const std::vector<Primitive> primitives = program_.primitives_of(renamed);
   for (const Primitive& primitive : primitives) {
-    const bool is_moved = std::ranges::count(step.arguments, primitive.outputs[0]) == 0;
+    const bool is_moved = !std::ranges::contains(step.arguments, primitive.outputs[0]);
     possible_ &= primitive.kind() != Kind::recurrent && primitive.kind() != Kind::scatter &&
                  !(primitive.info->uses_offset() && is_moved);
   }
@@ -72,7 +72,7 @@ void Region::add_neighbour(size_t step, std::optional<size_t> chain) {
   const Alternative& fused = program_.alternatives[*chain];
   covers_.insert(fused.covers.begin(), fused.covers.end());
   neighbours_[fused.covers.back()] = fused.steps;
-  std::ranges::copy(fused.setup, std::back_inserter(alternative_.setup));
+  alternative_.setup.append_range(fused.setup);
 }
 
 void Region::add_writer(TensorId tensor) {

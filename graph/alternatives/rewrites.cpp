@@ -126,7 +126,7 @@ void Rewriter::sum_in_convolution(Draft& draft) {
                                             {&primitive_named("statistics"), all[0].outputs, sums, {}}}));
   all.erase(all.begin());
   all[0].info = &primitive_named("batch_norm_of_sums");
-  all[0].inputs.insert(all[0].inputs.end(), sums.begin(), sums.end());
+  all[0].inputs.append_range(sums);
   draft.changes.emplace_back("statistics in the convolution");
 }
 

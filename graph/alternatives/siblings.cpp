@@ -98,7 +98,7 @@ class Joiner {
     return {product_.info, {a, b}, {result}, product_.attributes};
   }
 
-  [[nodiscard]] std::vector<size_t> each(size_t Sibling::*member) const {
+  [[nodiscard]] std::vector<size_t> each(size_t Sibling::* member) const {
     std::vector<size_t> all;
     for (const Sibling& sibling : siblings_) all.push_back(sibling.*member);
     return all;

@@ -74,8 +74,7 @@ std::vector<Substitute> shadow_outputs(Program& program, const Uses& uses, Alter
 
 void take(Program& program, const std::vector<size_t>& chosen) {
   std::vector<Substitute> placements;
-  for (const size_t index : chosen)
-    std::ranges::copy(program.alternatives[index].placements, std::back_inserter(placements));
+  for (const size_t index : chosen) placements.append_range(program.alternatives[index].placements);
   place(program, placements);
   interleave(program, chosen, false);
   if (!chosen.empty()) drop_unread_conversions(program);

@@ -9,7 +9,7 @@ namespace {
 
 /// A constant that reads `x` at another point, which `move` makes from its own.
 template <class Move>
-Term* moved(Draft& draft, Term* x, const Shape& shape, const Shape& core, Move move) {
+Term* moved(Draft& draft, Term* x, const Shape& shape, const Shape& core, const Move& move) {
   return derive(draft, x->type, shape, core, {x},
                 [move, from = Shape()](const Tables& tables, const Shape& point) mutable {
                   from = point;

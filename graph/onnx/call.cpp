@@ -102,7 +102,7 @@ std::optional<Axes> Call::axes(std::string_view name, size_t index, size_t rank)
   if (!given) return std::nullopt;
   Axes result;
   for (const int64_t axis : *given) {
-    if (std::ranges::count(result, to_axis(axis, rank)) > 0) reject("'{}' names axis {} twice", name, axis);
+    if (std::ranges::contains(result, to_axis(axis, rank))) reject("'{}' names axis {} twice", name, axis);
     result.push_back(to_axis(axis, rank));
   }
   return result;

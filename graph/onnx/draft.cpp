@@ -31,7 +31,8 @@ DType common_type(const Operator& op, const Terms& operands) {
 }
 
 Node read_attributes(const Operator& op, const std::string& attributes, size_t input_count) {
-  Value map = attributes.empty() ? Value::group(Value::Form::map, {}) : parse_yaml("{" + attributes + "}");
+  const Value map =
+      attributes.empty() ? Value::group(Value::Form::map, {}) : parse_yaml("{" + attributes + "}");
   return read_node(op, Fields(map, names_in(op.attributes)), Sizes(), input_count);
 }
 

@@ -127,7 +127,7 @@ Attribute read_attribute(Bytes bytes, size_t depth, Budget& parts) {
   });
   std::vector<double>& numbers = attribute.numbers;
   numbers.assign(proto.ints().begin(), proto.ints().end());
-  numbers.insert(numbers.end(), proto.floats().begin(), proto.floats().end());
+  numbers.append_range(proto.floats());
   if (proto.type() == Proto::INT) numbers = {static_cast<double>(proto.i())};
   if (proto.type() == Proto::FLOAT) numbers = {proto.f()};
   return attribute;
@@ -254,9 +254,9 @@ std::vector<double> decode_raw(Element type, Bytes bytes) {
 std::vector<double> decode_lists(const StoredTensor& tensor) {
   const auto proto = parse<schema::TensorProto>(tensor.message);
   std::vector<double> values(proto.float_data().begin(), proto.float_data().end());
-  values.insert(values.end(), proto.double_data().begin(), proto.double_data().end());
-  values.insert(values.end(), proto.int64_data().begin(), proto.int64_data().end());
-  values.insert(values.end(), proto.uint64_data().begin(), proto.uint64_data().end());
+  values.append_range(proto.double_data());
+  values.append_range(proto.int64_data());
+  values.append_range(proto.uint64_data());
   for (const int32_t bits : proto.int32_data()) values.push_back(decode(tensor.type, bits));
   return values;
 }
@@ -278,7 +278,7 @@ bool is_real(Element type) {
 bool is_whole(Element type) { return type == Element::int32 || type == Element::int64; }
 
 int64_t count_of(const Shape& shape) {
-  if (std::ranges::count(shape, 0) == 0) return element_count(shape);
+  if (!std::ranges::contains(shape, 0)) return element_count(shape);
   Shape others = shape;
   std::ranges::replace(others, 0, 1);
   element_count(others);

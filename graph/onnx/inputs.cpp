@@ -103,7 +103,7 @@ std::unordered_set<std::string_view> weight_inputs(const Graph& graph,
       const std::optional<size_t> rank = fixed_rank(input);
       const bool is_product = node.type == "MatMul" || node.type == "Gemm";
       const bool suits = !is_product || rank.value_or(kMaxRank) <= 2;
-      if (suits && std::ranges::count(translation->weight_inputs, i) > 0) weights.insert(input.name);
+      if (suits && std::ranges::contains(translation->weight_inputs, i)) weights.insert(input.name);
       if (rank == 1 || (rank == 2 && node.type == "Gather")) likely.insert(input.name);
       if (renames) candidates[node.outputs[0]] = &input;
     }

@@ -65,7 +65,7 @@ class Translator {
     add_initializers(graph, scope);
     add_inputs(graph, scope, overrides, dims);
     const Terms outputs = run(graph, scope);
-    if (std::ranges::count(outputs, &unknown_) > 0) {
+    if (std::ranges::contains(outputs, &unknown_)) {
       unsupported_.merge(gaps_in(draft_));
       require_costed({.uncosted = describe(unsupported_)});
     }
@@ -146,6 +146,7 @@ class Translator {
     inputs.reserve(node.inputs.size());
     for (const std::string_view name : node.inputs) inputs.push_back(term_named(scope, name));
     std::vector<const Attribute*> attributes;
+    attributes.reserve(node.attributes.size());
     for (const Attribute& attribute : node.attributes)
       attributes.push_back(attribute.reference.empty() ? &attribute : scope.attributes[attribute.reference]);
     Terms outputs;
@@ -172,7 +173,7 @@ class Translator {
                    Scope& scope) {
     const Translation* translation = find_translation(node.type);
     if (translation == nullptr && node.type != "If") return call_function(node, inputs, attributes);
-    if (std::ranges::count(inputs, &unknown_) > 0) return unknown_outputs(node);
+    if (std::ranges::contains(inputs, &unknown_)) return unknown_outputs(node);
     Call call(draft_, node, inputs, attributes);
     if (translation == nullptr) return take_branch(call, scope);
 

@@ -82,7 +82,7 @@ View view_of(const Terms& run) {
     }
     view.factors.clear();
     for (const Value& axis : (*step)->attribute("perm").items())
-      std::ranges::copy(groups.value()[axis.integer(0)], std::back_inserter(view.factors));
+      view.factors.append_range(groups.value()[axis.integer(0)]);
   }
   return view;
 }
@@ -132,7 +132,7 @@ Term* unswapped_rows(Draft& draft, Term* x) {
   if (!matrix || rows.size() != 2 || rows[0].stride > rows[1].stride) return nullptr;
   view.factors = matrix->front();
   std::ranges::sort(view.factors, std::greater{}, &Factor::stride);
-  std::ranges::copy(matrix->back(), std::back_inserter(view.factors));
+  view.factors.append_range(matrix->back());
   return build(draft, view, {rows[1].size, rows[0].size, width});
 }
 

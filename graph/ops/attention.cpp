@@ -86,7 +86,7 @@ TensorIds attention(Lowering& lowering, const Node& node, const TensorIds& given
   // What the fused kernels are known to need: in fp32 there is only ours, for the forward pass. Where there
   // is still none, the plain form wins.
   const bool forward_only = !lowering.any_needs_gradient(inputs) && settings.dropout == 0;
-  const bool fusable = (lowering.type(inputs[0]).dtype != DType::fp32 || forward_only) && q[3] % 8 == 0 &&
+  const bool fusable = (lowering.dtype(inputs[0]) != DType::fp32 || forward_only) && q[3] % 8 == 0 &&
                        v[3] % 8 == 0 && !(masked && lowering.needs_gradient(inputs[3]));
   return {fusable && lowering.fuses() ? attend_fused(lowering, inputs, settings)
                                       : attend_plainly(lowering, inputs, settings)};

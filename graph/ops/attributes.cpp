@@ -8,7 +8,8 @@ namespace {
 
 void read_padding(const Value& value, const Shape& input, Window& window) {
   const std::string word = fold(value.text);
-  const std::vector<Value> given = per_axis(word == "valid" ? Value::scalar("0") : value, window.rank());
+  const Value none = Value::scalar("0");
+  const auto given = per_axis(word == "valid" ? none : value, window.rank());
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const int64_t total = window.same_padding(axis, input[axis + 2]);
     const auto [before, after] =
@@ -42,24 +43,25 @@ std::string read_word(const Node& node, std::string_view attribute) {
   return words[choose(attribute, value.word(), words, value.line)];
 }
 
-std::vector<Value> per_axis(const Value& value, size_t rank) {
-  std::vector<Value> given = value.one_or_many();
-  if (given.size() == 1 && !given[0].is_list()) given.resize(rank, Value(given[0]));
+std::vector<std::reference_wrapper<const Value>> per_axis(const Value& value, size_t rank) {
+  const std::span given = value.one_or_many();
+  if (given.size() == 1 && !given[0].is_list()) return {rank, given[0]};
   if (given.size() != rank) {
     reject_at(value.line, "'{}' has {} values, but the input has {} spatial axes", value.key, given.size(),
               rank);
   }
-  return given;
+  return {std::from_range, given};
 }
 
 Shape read_sizes(const Value& value, size_t rank, int64_t least) {
   Shape sizes;
+  sizes.reserve(rank);
   for (const Value& item : per_axis(value, rank)) sizes.push_back(item.integer(least, kMaxWindow));
   return sizes;
 }
 
 std::pair<int64_t, int64_t> read_sides(const Value& value) {
-  const std::vector<Value> sides = value.one_or_many();
+  const std::span sides = value.one_or_many();
   if (value.is_list() && sides.size() != 2) value.expected("a number or a [before, after] pair");
   return {sides.front().integer(0, kMaxWindow), sides.back().integer(0, kMaxWindow)};
 }

@@ -58,7 +58,7 @@ double read_float(const Value& value);
 /// One of the attribute's words.
 std::string read_word(const Node& node, std::string_view attribute);
 /// One value for each of `rank` axes, or one for all.
-std::vector<Value> per_axis(const Value& value, size_t rank);
+std::vector<std::reference_wrapper<const Value>> per_axis(const Value& value, size_t rank);
 Shape read_sizes(const Value& value, size_t rank, int64_t least = 1);
 /// A number or a [before, after] pair.
 std::pair<int64_t, int64_t> read_sides(const Value& value);

@@ -19,11 +19,11 @@ struct Convolution {
     }
     if (groups > 1) attributes["groups"] = numbers({groups});
     filter = transposed ? Shape{incoming, channels / groups} : Shape{channels, incoming / groups};
-    filter.insert(filter.end(), window.kernel.begin(), window.kernel.end());
+    filter.append_range(window.kernel);
   }
 
   [[nodiscard]] TensorType packed(const Shape& shape) const {
-    return TensorType::packed(lowering.type(x).dtype, shape, lowering.layout());
+    return TensorType::packed(lowering.dtype(x), shape, lowering.layout());
   }
   [[nodiscard]] TensorType output() const { return packed(window.output_shape(lowering.shape(x), channels)); }
   [[nodiscard]] TensorId parameter(const char* name, const Shape& shape) const {
@@ -66,6 +66,7 @@ TensorIds conv(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   if (c.window.before != c.window.after && !lowering.fuses()) pad_apart(c);
   const TensorId w = c.parameter("weight", c.filter);
   const TensorId y = lowering.emit("conv", {c.x, w}, c.output(), c.attributes);
+  if (!lowering.training()) return c.with_bias(node, y);
   lowering.differentiate(y, c.x, [=](TensorId dy) { return c.emit("conv_dgrad", {dy, w}, c.x); });
   lowering.differentiate(y, w, [=](TensorId dy) { return c.emit("conv_wgrad", {dy, c.x}, w); });
   return c.with_bias(node, y);

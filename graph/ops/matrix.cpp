@@ -27,7 +27,7 @@ TensorId product(Lowering& lowering, TensorId a, TensorId b, std::optional<Tenso
   Shape shape = lowering.shape(a);
   shape.back() = lowering.shape(b).back();
   const Attributes attributes = lowering.with_precision(a);
-  const TensorId y = lowering.tensor(TensorType::packed(lowering.type(a).dtype, shape));
+  const TensorId y = lowering.tensor(TensorType::packed(lowering.dtype(a), shape));
   Primitive multiply{&primitive_named("matmul"), {a, b}, {y}, attributes};
   if (bias) {
     multiply.outputs = {lowering.tensor(lowering.type(y).as(DType::fp32))};
@@ -79,7 +79,7 @@ TensorIds matmul_node(Lowering& lowering, const Node& node, const TensorIds& inp
 /// The row of a packed matrix for each of the indices, as a matrix.
 TensorId look_up(Lowering& lowering, TensorId matrix, TensorId indices) {
   const TensorType table = lowering.type(matrix);
-  const int64_t count = lowering.type(indices).elements();
+  const int64_t count = lowering.elements(indices);
   const int64_t rows = table.shape[0];
   lowering.limit_indices(indices, rows);
   const TensorId ids = reshape(lowering, arrange(lowering, indices, Layout::nchw), {count, 1});
@@ -104,7 +104,7 @@ TensorIds embedding(Lowering& lowering, const Node& node, const TensorIds& input
 }
 
 TensorIds index_select(Lowering& lowering, const Node& node, const TensorIds& inputs) {
-  const size_t axis = read_axis(node.attribute("dim"), lowering.type(inputs[0]).rank());
+  const size_t axis = read_axis(node.attribute("dim"), lowering.rank(inputs[0]));
   const TensorId x = arrange(lowering, swap_axes(lowering, inputs[0], 0, axis), Layout::nchw);
   Shape shape = lowering.shape(x);
   if (shape[0] > kMostEmbeddings) reject("axis {} is over the limit of 2^24 elements for index_select", axis);

@@ -122,9 +122,7 @@ TensorIds group_norm(Lowering& lowering, const Node& node, const TensorIds& inpu
   const int64_t groups = grouped ? node.attribute("num_groups").integer(1) : channels;
   if (channels % groups != 0)
     reject("num_groups ({}) must divide the input's channels ({})", groups, channels);
-  Shape split = type.shape;
-  split[1] = channels / groups;
-  split.insert(split.begin() + 1, groups);
+  const Shape split = with_axis_replaced(type.shape, 1, {groups, channels / groups});
   Shape placed = {1, groups, channels / groups};
   placed.resize(split.size(), 1);
   const TensorIds affine =
@@ -136,7 +134,7 @@ TensorIds group_norm(Lowering& lowering, const Node& node, const TensorIds& inpu
 
 TensorIds softmax_node(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   return {softmax(lowering, node.op->name, inputs[0],
-                  read_axis(node.attribute("dim"), lowering.type(inputs[0]).rank()))};
+                  read_axis(node.attribute("dim"), lowering.rank(inputs[0])))};
 }
 
 }  // namespace

@@ -14,8 +14,8 @@ std::pair<TensorIds, TensorType> broadcast_operands(Lowering& lowering, TensorId
   for (const TensorId operand : operands) shape = broadcast(shape, lowering.shape(operand));
   for (TensorId& operand : operands) operand = at_rank(lowering, operand, shape.size());
   const TensorId largest =
-      std::ranges::max(operands, {}, [&](TensorId operand) { return lowering.type(operand).elements(); });
-  return {operands, lowering.type(largest).resized(shape)};
+      std::ranges::max(operands, {}, [&](TensorId operand) { return lowering.elements(operand); });
+  return {std::move(operands), lowering.type(largest).resized(shape)};
 }
 
 /// The function of the operator's name, with its one attribute, if any, as the function's value.
@@ -82,9 +82,8 @@ TensorIds prelu(Lowering& lowering, const Node& /*node*/, const TensorIds& input
   const TensorId x = operands[0];
   const TensorId slope = operands[1];
   const TensorId y = lowering.emit("prelu", operands, type);
-  lowering.differentiate(y, x, [=, &lowering](TensorId dy) {
-    return gradient_step(lowering, x, "prelu_grad", {dy, x, slope});
-  });
+  lowering.differentiate(
+      y, x, [=, &lowering](TensorId dy) { return gradient_step(lowering, x, "prelu_grad", {dy, x, slope}); });
   lowering.differentiate(y, slope, [=, &lowering](TensorId dy) {
     return gradient_step(lowering, slope, "prelu_slope_grad", {dy, x});
   });
@@ -122,7 +121,7 @@ TensorIds dropout_node(Lowering& lowering, const Node& node, const TensorIds& in
 
 TensorId activate(Lowering& lowering, const std::string& function, TensorId x, const Attributes& attributes) {
   const TensorId y = lowering.emit(function, {x}, lowering.dense(x), attributes);
-  const TensorId kept = std::ranges::count(kFromOutput, function) > 0 ? y : x;
+  const TensorId kept = std::ranges::contains(kFromOutput, function) ? y : x;
   lowering.differentiate(y, x, [=, &lowering](TensorId dy) {
     return gradient_step(lowering, x, function + "_grad", {dy, kept}, attributes);
   });
@@ -167,7 +166,7 @@ TensorId combine(Lowering& lowering, const std::string& function, TensorId a, Te
   a = operands[0];
   b = operands[1];
   // The larger comes first where it may, so that a + b and b + a are one problem.
-  if (lowering.type(b).elements() > lowering.type(a).elements() && (function == "add" || function == "mul"))
+  if (lowering.elements(b) > lowering.elements(a) && (function == "add" || function == "mul"))
     std::swap(a, b);
   const TensorId y = lowering.emit(function, {a, b}, type);
 

@@ -65,7 +65,7 @@ std::vector<WeightPart> weight_parts(const RecurrentSizes& sizes) {
 }
 
 TensorId part_of(Lowering& lowering, TensorId block, const WeightPart& part) {
-  return lowering.view(block, TensorType::packed(lowering.type(block).dtype, part.shape), part.offset);
+  return lowering.view(block, TensorType::packed(lowering.dtype(block), part.shape), part.offset);
 }
 
 /// `operands` are x, the block of weights and any given states; `outputs` end with the reserve.
@@ -103,7 +103,7 @@ TensorIds recurrent(Lowering& lowering, const Node& node, const TensorIds& input
   const TensorId x =
       arrange(lowering, batch_first ? swap_axes(lowering, inputs[0], 0, 1) : inputs[0], Layout::nchw);
   const RecurrentSizes sizes = read_recurrent_sizes(node, lowering.shape(x), lowering.training());
-  const auto packed = [&](const Shape& shape) { return TensorType::packed(lowering.type(x).dtype, shape); };
+  const auto packed = [&](const Shape& shape) { return TensorType::packed(lowering.dtype(x), shape); };
   std::vector<TensorType> types = {packed({sizes.steps, sizes.batch, sizes.directions * sizes.width()}),
                                    packed({sizes.layers * sizes.directions, sizes.batch, sizes.width()}),
                                    packed({sizes.layers * sizes.directions, sizes.batch, sizes.hidden})};

@@ -8,7 +8,7 @@ namespace {
 TensorIds reduction(Lowering& lowering, const Node& node, const TensorIds& inputs) {
   const Shape input = lowering.shape(inputs[0]);
   std::vector<bool> reduced(input.size());
-  const std::vector<Value> axes = node.attribute("dim").one_or_many();
+  const std::span axes = node.attribute("dim").one_or_many();
   for (const Value& axis : axes) reduced[read_axis(axis, input.size())] = true;
   if (axes.empty() || std::ranges::count(reduced, true) < std::ssize(axes))
     reject("'dim' must name some axes, each once");

@@ -76,7 +76,7 @@ TensorIds reshape_node(Lowering& lowering, const Node& node, const TensorIds& in
 }
 
 TensorIds transpose(Lowering& lowering, const Node& node, const TensorIds& inputs) {
-  const size_t rank = lowering.type(inputs[0]).rank();
+  const size_t rank = lowering.rank(inputs[0]);
   std::vector<size_t> order;
   for (const Value& axis : node.attribute("perm").items()) order.push_back(read_axis(axis, rank));
   if (!std::ranges::is_permutation(order, all_axes(rank)))
@@ -141,7 +141,7 @@ TensorIds concat(Lowering& lowering, const Node& node, const TensorIds& inputs) 
       reject("shapes {} and {} differ off axis {}", to_string(first), to_string(lowering.shape(input)), axis);
   }
   const TensorId largest =
-      std::ranges::max(inputs, {}, [&](TensorId input) { return lowering.type(input).elements(); });
+      std::ranges::max(inputs, {}, [&](TensorId input) { return lowering.elements(input); });
   const TensorId y = join(lowering, inputs, axis, lowering.type(largest).resized(shape));
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Cut cut{axis, starts[i], 1, lowering.shape(inputs[i])[axis]};
@@ -166,7 +166,7 @@ DType read_dtype(const Lowering& lowering, const Node& node, std::string_view at
 }
 
 TensorIds cast(Lowering& lowering, const Node& node, const TensorIds& inputs) {
-  const DType from = lowering.type(inputs[0]).dtype;
+  const DType from = lowering.dtype(inputs[0]);
   const TensorType type = lowering.dense(inputs[0]).as(read_dtype(lowering, node, "to"));
   if (type.dtype == from) return inputs;
   const TensorId y =
@@ -210,27 +210,28 @@ TensorId permute(Lowering& lowering, TensorId x, const std::vector<size_t>& orde
 }
 
 TensorId swap_axes(Lowering& lowering, TensorId x, size_t a, size_t b) {
-  std::vector<size_t> order = all_axes(lowering.type(x).rank());
+  std::vector<size_t> order = all_axes(lowering.rank(x));
   std::swap(order[a], order[b]);
   return permute(lowering, x, order);
 }
 
 TensorId at_rank(Lowering& lowering, TensorId x, size_t rank) {
+  if (lowering.rank(x) == rank) return x;
   Shape shape = lowering.shape(x);
   shape.insert(shape.begin(), rank - shape.size(), 1);
   return reshape(lowering, x, shape);
 }
 
 TensorId along_channels(Lowering& lowering, TensorId vector, TensorId x) {
-  Shape shape(lowering.type(x).rank(), 1);
-  shape[1] = lowering.type(vector).elements();
+  Shape shape(lowering.rank(x), 1);
+  shape[1] = lowering.elements(vector);
   return reshape(lowering, vector, shape);
 }
 
 TensorId expand(Lowering& lowering, TensorId x, const Shape& shape) {
   x = at_rank(lowering, x, shape.size());
   if (lowering.shape(x) == shape) return x;
-  const TensorId y = lowering.emit("copy", {x}, TensorType::packed(lowering.type(x).dtype, shape));
+  const TensorId y = lowering.emit("copy", {x}, TensorType::packed(lowering.dtype(x), shape));
   lowering.differentiate(y, x,
                          [&lowering, x](TensorId dy) { return gradient_step(lowering, x, "copy", {dy}); });
   return y;

@@ -205,9 +205,7 @@ std::vector<Translation> arithmetic_translations() {
       {"GreaterOrEqual", greater},
       {"Not", [](Call& call) -> Terms { return {apply(call.draft, "equal", call.input(), 0)}; }},
       {"IsNaN",
-       [](Call& call) -> Terms {
-         return {apply(call.draft, "not_equal", {call.input(), call.input()})};
-       }},
+       [](Call& call) -> Terms { return {apply(call.draft, "not_equal", {call.input(), call.input()})}; }},
       {"Where",
        [](Call& call) -> Terms {
          return {apply(call.draft, "where", {call.input(), call.input(1), call.input(2)})};

@@ -46,7 +46,7 @@ struct Labelled {
   Term* term;
   std::string letters;
 
-  [[nodiscard]] bool has(char letter) const { return letters.find(letter) != std::string::npos; }
+  [[nodiscard]] bool has(char letter) const { return letters.contains(letter); }
   [[nodiscard]] Shape sizes(std::string_view some) const {
     Shape shape;
     for (const char letter : some) shape.push_back(term->shape[letters.find(letter)]);
@@ -58,7 +58,7 @@ struct Labelled {
     Axes summed;
     for (const char letter : order) axes.push_back(letters.find(letter));
     for (size_t axis = 0; axis < letters.size(); ++axis) {
-      if (order.find(letters[axis]) == std::string::npos) summed.push_back(axes.emplace_back(axis));
+      if (!order.contains(letters[axis])) summed.push_back(axes.emplace_back(axis));
     }
     return reshape(draft, transpose(draft, reduce(draft, "sum", term, summed), axes), sizes(order));
   }
@@ -87,9 +87,8 @@ Labelled contract(Draft& draft, const Labelled& a, const Labelled& b, std::strin
       (a.has(letter) ? rows : columns) += letter;
     }
   }
-  std::ranges::copy_if(a.letters, std::back_inserter(inner), [&](char letter) {
-    return b.has(letter) && result.find(letter) == std::string::npos;
-  });
+  std::ranges::copy_if(a.letters, std::back_inserter(inner),
+                       [&](char letter) { return b.has(letter) && !result.contains(letter); });
   const auto matrices = [&](const Labelled& x, const std::string& down, const std::string& across) {
     Shape shape = x.sizes(batch);
     shape.insert(shape.end(), {count_of(x.sizes(down)), count_of(x.sizes(across))});
@@ -116,9 +115,8 @@ Terms einsum(Call& call) {
   const auto unnamed = [](const Labelled& x) {
     return std::ranges::count_if(x.letters, [](char letter) { return letter < 'A'; });
   };
-  result = spelled_out(
-      result,
-      result.size() + (result.find("...") == std::string::npos ? 0 : std::max(unnamed(a), unnamed(b)) - 3));
+  result = spelled_out(result,
+                       result.size() + (result.contains("...") ? std::max(unnamed(a), unnamed(b)) - 3 : 0));
   if (!std::ranges::all_of(result, [&](char letter) { return a.has(letter) || b.has(letter); }))
     reject("'{}' gives an axis that no input has", equation);
   return {(inputs.size() == 1 ? a : contract(call.draft, a, b, result)).arranged(call.draft, result)};

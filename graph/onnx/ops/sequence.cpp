@@ -90,7 +90,7 @@ Terms recurrent(Call& call) {
   Terms inputs = {in_order(batch_second(call.input()))};
   const Shape state = {directions, inputs[0]->shape[1], hidden};
   bool starts_at_zero = true;
-  for (size_t index = 5; index < (cell.op == "lstm" ? 7 : 6); ++index) {
+  for (size_t index = 5; index < (cell.op == "lstm" ? 7UZ : 6UZ); ++index) {
     inputs.push_back(call.find(index) == nullptr ? filled(draft, inputs[0]->type, state, 0)
                                                  : batch_second(call.find(index)));
     starts_at_zero &= draft.is_all(inputs.back(), 0);

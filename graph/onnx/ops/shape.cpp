@@ -88,7 +88,7 @@ Terms squeeze(Call& call) {
   const Axes axes = call.axes("axes", 1, x->rank()).value_or(Axes{});
   Shape shape;
   for (size_t axis = 0; axis < x->rank(); ++axis) {
-    if (axes.empty() ? x->shape[axis] != 1 : std::ranges::count(axes, axis) == 0)
+    if (axes.empty() ? x->shape[axis] != 1 : !std::ranges::contains(axes, axis))
       shape.push_back(x->shape[axis]);
   }
   return {reshape(call.draft, x, shape)};
