@@ -17,10 +17,12 @@ find_library(CUDNN_LIBRARY libcudnn.so.9 HINTS ${cuda_roots} PATH_SUFFIXES lib64
 if(CUDA_INCLUDE_DIR AND CUDNN_INCLUDE_DIR AND CUDART_LIBRARY AND NVRTC_LIBRARY AND CUBLASLT_LIBRARY
    AND CUDNN_LIBRARY)
   # cuDNN's header-only frontend builds the attention graphs. Only NVIDIA's Python package has it.
-  set(frontend ${PROJECT_SOURCE_DIR}/.deps/frontend)
+  set(frontend_version 1.36.0)
+  set(frontend ${PROJECT_SOURCE_DIR}/.deps/frontend-${frontend_version})
   find_path(FRONTEND_INCLUDE_DIR cudnn_frontend.h HINTS ${frontend}/include)
   if(NOT FRONTEND_INCLUDE_DIR)
-    execute_process(COMMAND python3 -m pip install --quiet --no-deps --target ${frontend} nvidia-cudnn-frontend==1.18.0)
+    execute_process(COMMAND python3 -m pip install --quiet --no-deps --target ${frontend}
+                            nvidia-cudnn-frontend==${frontend_version})
     find_path(FRONTEND_INCLUDE_DIR cudnn_frontend.h HINTS ${frontend}/include REQUIRED)
   endif()
 

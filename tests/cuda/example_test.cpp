@@ -14,7 +14,7 @@ TEST(RebuildPlan, BuildsEachStoredEngineForADescribedGpu) {
   const std::filesystem::path profile = std::filesystem::absolute("tests/data/h100_cudnn_profile.json");
   const std::string key =
       "conv bf16[64,256,14,14]nhwc bf16[256,256,3,3]nhwc padding=1,1 -> bf16[64,256,14,14]nhwc";
-  const auto library = cudnn_library(describe_cudnn(read_file(profile, 1 << 20)), parse_key(key));
+  const auto library = cudnn_library(describe_cudnn(read_file(profile, 1 << 20), 90), parse_key(key));
   Store store = Store::open_or_create(sandbox.path("costs.db"));
   const auto rebuilt = [&](const std::string& version, const Algorithm& algorithm) {
     store.add({.gpu = "H100", .cudnn = version}, {.key = key, .measurements = {{algorithm.text(), "", 1}}});

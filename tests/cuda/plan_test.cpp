@@ -13,7 +13,8 @@ namespace {
 constexpr Chip kH100{90, 132, 228 << 10};
 
 std::shared_ptr<Library> on_h100(const Problem& problem) {
-  static const auto cudnn = describe_cudnn(read_file("tests/data/h100_cudnn_profile.json", 1 << 20));
+  static const auto cudnn =
+      describe_cudnn(read_file("tests/data/h100_cudnn_profile.json", 1 << 20), kH100.architecture);
   return cudnn_library(cudnn, problem);
 }
 
@@ -79,6 +80,20 @@ TEST(Cudnn, UsesTensorCoresOnFp32DataOnlyForTf32) {
   EXPECT_EQ(count_noted("tf32=1", "down_convert_inputs"), 0);
 }
 
+/// Its engines are all compiled at run time, so none can be listed without the driver.
+TEST(Cudnn, TakesTheGraphOfAttentionInBothPasses) {
+  for (const char* form : {"is_causal: false", "is_causal: true", "dropout: 0.1"}) {
+    const Program program = single(fmt::format("op: attention, inputs: [{0}, {0}, {0}], dtype: bf16, {1}",
+                                               "[2, 4, 128, 64]", form))
+                                .programs()
+                                .front();
+    int graphs = 0;
+    for (const auto& [key, problem] : program.problems)
+      graphs += problem.lead().kind() == Kind::attention && on_h100(problem) ? 1 : 0;
+    EXPECT_EQ(graphs, 2) << form;
+  }
+}
+
 TEST(Operators, EachHaveACudnnGraphOrAKernelThatCompiles) {
   uint32_t seed = 0;
   for (const char* setting : {"dtype: bf16, layout: nhwc", "dtype: fp32, layout: nchw"}) {
@@ -128,8 +143,6 @@ TEST(Alternatives, OfTheZooEachHaveALibraryOrAKernelThatCompiles) {
       const size_t plain = program.problems.size();
       add_alternatives(program);
       for (const auto& [key, problem] : std::span(program.problems).subspan(plain)) {
-        // cuDNN describes attention only on a real GPU.
-        if (problem.lead().kind() == Kind::attention) continue;
         std::string outline;
         for (const Primitive& primitive : problem.primitives) outline += primitive.info->name;
         const auto kernels = kernels_for(problem);

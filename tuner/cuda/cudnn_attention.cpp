@@ -21,6 +21,7 @@ class AttentionGraph : public fe::graph::Graph {
   AttentionGraph(const Cudnn& cudnn, const Problem& problem) : types_(problem.tensors) {
     set_io_data_type(fe::detail::convert_from_cudnn_type(cudnn_type(types_[0].dtype)));
     set_intermediate_data_type(fe::DataType_t::FLOAT).set_compute_data_type(fe::DataType_t::FLOAT);
+    if (cudnn.described_device) set_sm_version(cudnn.described_architecture);
     const Primitive& primitive = problem.primitives[0];
     const Attention a(problem, primitive);
     std::vector<FrontendTensor> results;

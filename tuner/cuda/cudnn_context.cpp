@@ -27,11 +27,11 @@ std::shared_ptr<Cudnn> start_cudnn() {
   return cudnn;
 }
 
-std::shared_ptr<Cudnn> describe_cudnn(const std::string& device_json) {
+std::shared_ptr<Cudnn> describe_cudnn(const std::string& device_json, int architecture) {
   const std::vector<char> text(device_json.c_str(), device_json.c_str() + device_json.size() + 1);
   Descriptor device(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
   device.set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, text).finalize();
-  return std::make_shared<Cudnn>(Cudnn{.described_device = device});
+  return std::make_shared<Cudnn>(Cudnn{.described_device = device, .described_architecture = architecture});
 }
 
 std::string cudnn_version() { return version_text(cudnnGetVersion()); }

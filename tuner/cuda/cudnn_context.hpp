@@ -23,6 +23,7 @@ class Cudnn {
 
   // In place of the above, where the GPU is only described.
   std::optional<Descriptor> described_device;
+  int described_architecture = 0;
 };
 
 }  // namespace opcost

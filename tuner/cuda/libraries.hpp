@@ -23,7 +23,7 @@ inline std::string version_text(size_t number) {
 std::shared_ptr<Cudnn> start_cudnn();
 /// For a GPU that is only described, in cuDNN's JSON. It lists engines and builds plans, but launches
 /// nothing.
-std::shared_ptr<Cudnn> describe_cudnn(const std::string& device_json);
+std::shared_ptr<Cudnn> describe_cudnn(const std::string& device_json, int architecture);
 std::shared_ptr<Library> cudnn_library(const std::shared_ptr<Cudnn>& cudnn, const Problem& problem);
 std::shared_ptr<Library> recurrent_library(const std::shared_ptr<Cudnn>& cudnn, const Problem& problem);
 std::string cudnn_version();
