@@ -114,7 +114,7 @@ Fields Entry::fields() const {
   Names keys = kEntryKeys;
   if (op != nullptr) {
     if (op->has_weight) keys.emplace_back("weight");
-    return {*written, node_keys(*op, std::move(keys))};
+    return {*written, node_keys(*op, keys)};
   }
   keys.emplace_back("block");
   keys.append_range(block->params);
