@@ -30,6 +30,8 @@ if(CUDA_INCLUDE_DIR AND CUDNN_INCLUDE_DIR AND CUDART_LIBRARY AND NVRTC_LIBRARY A
   target_include_directories(opcost::cuda INTERFACE ${CUDA_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
   target_link_libraries(opcost::cuda INTERFACE ${CUDNN_LIBRARY} ${CUBLASLT_LIBRARY} ${NVRTC_LIBRARY}
                                                ${CUDART_LIBRARY} ${CMAKE_DL_LIBS})
+  # Some linkers write an RPATH unless told otherwise, and that would overrule LD_LIBRARY_PATH and so `--cudnn`.
+  target_link_options(opcost::cuda INTERFACE LINKER:--enable-new-dtags)
 else()
   message(STATUS "CUDA 13 with cuDNN 9 was not found: opcost will read costs but not measure them")
 endif()

@@ -17,14 +17,19 @@ install(FILES /usr/share/common-licenses/Apache-2.0 /usr/share/common-licenses/G
         DESTINATION ${docs}/licenses OPTIONAL)
 
 if(TARGET opcost-worker)
+  # CMake pads the library path of a program that it installs with an empty entry, which stands for the working
+  # directory. So the worker in the build folder is not the one that is installed.
+  add_executable(installed-worker tuner/cuda/worker_main.cpp)
+  target_link_libraries(installed-worker PRIVATE opcost_cuda)
+  set_target_properties(installed-worker PROPERTIES OUTPUT_NAME opcost-worker RUNTIME_OUTPUT_DIRECTORY package)
   if(SKBUILD)
     # NVIDIA's wheels lie beside ours, in site-packages.
     set(rpath $ORIGIN/../../nvidia/cu13/lib $ORIGIN/../../nvidia/cudnn/lib)
   else()
-    set_target_properties(opcost-worker PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    set_target_properties(installed-worker PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   endif()
-  set_property(TARGET opcost-worker PROPERTY INSTALL_RPATH ${rpath} /usr/local/cuda/lib64)
-  install(TARGETS opcost-worker DESTINATION bin)
+  set_property(TARGET installed-worker PROPERTY INSTALL_RPATH ${rpath} /usr/local/cuda/lib64)
+  install(TARGETS installed-worker DESTINATION bin)
   file(GLOB terms ${FRONTEND_INCLUDE_DIR}/../nvidia_cudnn_frontend-*.dist-info/licenses/*)
   install(FILES ${terms} DESTINATION ${docs}/licenses/nvidia-cudnn-frontend)
 endif()

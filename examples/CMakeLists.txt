@@ -19,4 +19,6 @@ if(CUDA_INCLUDE_DIR AND CUDNN_INCLUDE_DIR AND CUDART_LIBRARY AND CUDNN_LIBRARY)
   target_compile_features(rebuild-plan PRIVATE c_std_23)
   target_include_directories(rebuild-plan SYSTEM PRIVATE ${CUDA_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
   target_link_libraries(rebuild-plan PRIVATE opcost::opcost ${CUDNN_LIBRARY} ${CUDART_LIBRARY})
+  # So that LD_LIBRARY_PATH can choose the cuDNN that the plan was measured with.
+  target_link_options(rebuild-plan PRIVATE LINKER:--enable-new-dtags)
 endif()

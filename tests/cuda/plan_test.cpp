@@ -178,6 +178,21 @@ TEST(Harness, CompilesForOldAndNewGpus) {
     EXPECT_FALSE(compile_cuda(Harness::source(), architecture).empty());
 }
 
+TEST(Worker, LoadsTheCudnnThatItIsGivenBeforeThatOfItsBuild) {
+  const Sandbox sandbox(Sandbox::Worker::real);
+  const Outcome outcome =
+      sandbox.run("mkdir other && touch other/libcudnn.so.9 && opcost tune small.yaml --cudnn other");
+  EXPECT_EQ(outcome.code, 3);
+  EXPECT_THAT(outcome.err, HasSubstr("a CUDA library is missing"));
+}
+
+TEST(Worker, LoadsNoLibraryFromTheWorkingDirectory) {
+  const Outcome outcome =
+      Sandbox(Sandbox::Worker::real).run("touch libm.so.6 && CUDA_VISIBLE_DEVICES= opcost tune small.yaml");
+  EXPECT_THAT(outcome.err, HasSubstr("no usable GPU: "));
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("libm.so.6")));
+}
+
 TEST(Worker, SaysWhyThereIsNoGpu) {
   const Outcome outcome = Sandbox(Sandbox::Worker::real).run("CUDA_VISIBLE_DEVICES= opcost tune small.yaml");
   EXPECT_EQ(outcome.code, 3);
