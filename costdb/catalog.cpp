@@ -50,7 +50,10 @@ Catalog::Catalog(const std::filesystem::path& local, const std::optional<std::fi
     : datasheets_(std::move(described)) {
   add(local, Origin::local);
   if (shipped) add(*shipped, Origin::shipped);
-  std::ranges::stable_sort(shelves_, {}, &Shelf::origin);
+  // Which shipped GPU was measured last means nothing to a user, and would change from release to release.
+  std::ranges::stable_sort(shelves_, {}, [](const Shelf& shelf) {
+    return std::pair(shelf.origin, shelf.origin == Origin::shipped ? shelf.environment.gpu : "");
+  });
   static const std::vector<Gpu> common = common_gpus();
   for (Gpu gpu : common) {
     // It comes from measurements, unlike the rest of the table.

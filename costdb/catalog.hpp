@@ -33,8 +33,8 @@ struct Shelf : StoredEnvironment {
 /// that fits several.
 std::string gpu_called(const std::string& part, const Names& measured, const Names& others);
 
-/// Every environment there is to read, in the order of their origins and then the newest first; and every
-/// datasheet.
+/// Every environment there is to read, in the order of their origins and then the newest first, but the
+/// shipped ones by name; and every datasheet.
 class Catalog {
  public:
   /// Datasheets that the user has `described` come before those of opcost's table.

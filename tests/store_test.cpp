@@ -157,6 +157,8 @@ TEST(Catalog, SelectsByPartOfTheNameAndPrefersLocal) {
 
   const Catalog catalog(sandbox.path("local"), sandbox.path("shipped"));
   EXPECT_EQ(catalog.select("", "")->environment.gpu, "NVIDIA A100");
+  EXPECT_EQ(Catalog(sandbox.path("none"), sandbox.path("shipped")).select("", "")->environment.gpu,
+            "NVIDIA H100");
   EXPECT_EQ(catalog.select("h100", "")->origin, Origin::local);
   EXPECT_EQ(catalog.select("H200", "")->origin, Origin::shipped);
   EXPECT_EQ(catalog.select("", "shipped-" + gpu("NVIDIA H100").id())->origin, Origin::shipped);
