@@ -10,7 +10,8 @@ opcost=${OPCOST:-build/bin/opcost}
 tune() { "$opcost" tune --db "$db" --top 0 "$@" >/dev/null; }
 sql() { python3 -c 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())' "$1"; }
 
-[[ -e $db ]] || "$opcost" survey --db "$db" --no-shipped
+# Two GPUs with surveys of this length stay under 10 MB.
+[[ -e $db ]] || "$opcost" survey --db "$db" --no-shipped --time-limit 150s
 for mode in train infer; do tune models/*.yaml --mode "$mode" --effort quick --layout nhwc; done
 for mode in train infer; do tune models/*.yaml --mode "$mode" --effort quick; done
 
