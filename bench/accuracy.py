@@ -24,8 +24,8 @@ Tensors = dict[str, torch.Tensor]
 class Case:
     """One model in one type and mode, with its inputs and its outputs' gradients."""
 
-    def __init__(self, description: Json, norm_bias: float) -> None:
-        torch.manual_seed(0)
+    def __init__(self, description: Json, norm_bias: float, seed: int) -> None:
+        torch.manual_seed(seed)
         dtype = TYPES[description["dtype"]]
         self.shapes = {weight["name"]: weight["shape"] for weight in description["weights"]}
         self.model = make_namesake(description["model"], description["dims"], dtype, norm_bias).train(
@@ -71,15 +71,20 @@ class Case:
         return results | self.weights(model, results=True)
 
 
-def error_cells(ours: Tensors, theirs: Tensors, exact: Tensors) -> list[str]:
+def norms_of(ours: Tensors, theirs: Tensors, exact: Tensors) -> Tensors:
+    """For each tensor, those of our error, of PyTorch's and of the tensor itself."""
     assert ours.keys() == exact.keys()
-    errors = {key: [float((side[key].double() - exact[key]).norm()) for side in (ours, theirs)] for key in exact}
-    ratios = sorted((mine / max(peer, 1e-300), key) for key, (mine, peer) in errors.items())
-    relative = sorted(errors[key][0] / max(float(exact[key].norm()), 1e-300) for key in exact)
+    return {key: torch.stack([(ours[key] - x).norm(), (theirs[key] - x).norm(), x.norm()]) for key, x in exact.items()}
+
+
+def error_cells(draws: list[Tensors]) -> list[str]:
+    norms = {key: torch.stack([draw[key] for draw in draws]).norm(dim=0).tolist() for key in draws[0]}
+    ratios = sorted((mine / max(peer, 1e-300), key) for key, (mine, peer, _) in norms.items())
+    relative = sorted(mine / max(whole, 1e-300) for mine, _, whole in norms.values())
     for ratio, key in ratios[-8:]:
         if ratio > 2:
             print(f"{key}: {ratio:.1f} times PyTorch's error", file=sys.stderr)
-    middle = len(exact) // 2
+    middle = len(norms) // 2
     return [f"{relative[middle]:.1e}", f"{ratios[middle][0]:.2f}", f"{ratios[-1][0]:.2f}", ratios[-1][1]]
 
 
@@ -95,15 +100,19 @@ def compare(folder: Path, options: argparse.Namespace, worst: list[float]) -> It
         for place in places.values():
             opcost("tune", *files, *settings, *place, "--effort", "quick")
         for file in files:
-            case = Case(opcost("check", file, *settings)[0], options.norm_bias)
-            save_file(case.given(), given)
-            exact = case.torch_results(None)
-            for layout, place in places.items():
-                theirs = case.torch_results(layout)
-                torch.cuda.synchronize()
-                torch.cuda.empty_cache()
-                opcost("run", file, *settings, *place, "--inputs", given, "--weights", given, "--results", results)
-                cells = error_cells(load_file(results, device="cuda"), theirs, exact)
+            draws: dict[str, list[Tensors]] = {layout: [] for layout in places}
+            for seed in range(options.draws):
+                case = Case(opcost("check", file, *settings)[0], options.norm_bias, seed)
+                save_file(case.given(), given)
+                exact = case.torch_results(None)
+                for layout, place in places.items():
+                    theirs = case.torch_results(layout)
+                    torch.cuda.synchronize()
+                    torch.cuda.empty_cache()
+                    opcost("run", file, *settings, *place, "--inputs", given, "--weights", given, "--results", results)
+                    draws[layout].append(norms_of(load_file(results, device="cuda"), theirs, exact))
+            for layout, norms in draws.items():
+                cells = error_cells(norms)
                 worst.append(float(cells[2]))
                 yield [file.stem, dtype, layout, mode, *cells]
 
@@ -115,6 +124,7 @@ def main() -> None:
     parser.add_argument("--layouts", nargs="+", choices=["nchw", "nhwc"], default=["nhwc"])
     parser.add_argument("--modes", nargs="+", choices=["train", "infer"], default=["train"])
     parser.add_argument("--batch", type=int, help="by default each model's own")
+    parser.add_argument("--draws", type=int, default=1, help="sets of weights and inputs over which errors are pooled")
     parser.add_argument("--norm-bias", type=float, default=0, help="8 keeps ReLUs after batch norm from switching")
     parser.add_argument("--db", help="a database to use; what it lacks is tuned at quick effort")
     options = parser.parse_args()
