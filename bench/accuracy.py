@@ -74,7 +74,24 @@ class Case:
 def norms_of(ours: Tensors, theirs: Tensors, exact: Tensors) -> Tensors:
     """For each tensor, those of our error, of PyTorch's and of the tensor itself."""
     assert ours.keys() == exact.keys()
-    return {key: torch.stack([(ours[key] - x).norm(), (theirs[key] - x).norm(), x.norm()]) for key, x in exact.items()}
+    return {
+        key: torch.stack([*((side[key].double() - truth).norm() for side in (ours, theirs)), truth.norm()])
+        for key, truth in exact.items()
+    }
+
+
+def run_case(case: Case, model: list[object], places: dict[str, list[object]], folder: Path) -> dict[str, Tensors]:
+    """Its norms in each layout."""
+    given, results = folder / "given.safetensors", folder / "results.safetensors"
+    save_file(case.given(), given)
+    exact, norms = case.torch_results(None), {}
+    for layout, place in places.items():
+        theirs = case.torch_results(layout)
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+        opcost("run", *model, *place, "--inputs", given, "--weights", given, "--results", results)
+        norms[layout] = norms_of(load_file(results, device="cuda"), theirs, exact)
+    return norms
 
 
 def error_cells(draws: list[Tensors]) -> list[str]:
@@ -89,7 +106,6 @@ def error_cells(draws: list[Tensors]) -> list[str]:
 
 
 def compare(folder: Path, options: argparse.Namespace, worst: list[float]) -> Iterator[list[str]]:
-    given, results = folder / "given.safetensors", folder / "results.safetensors"
     files = [folder / f"{name}.yaml" for name in options.models]
     for file in files:
         file.write_text(re.sub(r"\b(p|dropout): [\d.]+", r"\1: 0", (ROOT / "models" / file.name).read_text()))
@@ -100,19 +116,11 @@ def compare(folder: Path, options: argparse.Namespace, worst: list[float]) -> It
         for place in places.values():
             opcost("tune", *files, *settings, *place, "--effort", "quick")
         for file in files:
-            draws: dict[str, list[Tensors]] = {layout: [] for layout in places}
-            for seed in range(options.draws):
-                case = Case(opcost("check", file, *settings)[0], options.norm_bias, seed)
-                save_file(case.given(), given)
-                exact = case.torch_results(None)
-                for layout, place in places.items():
-                    theirs = case.torch_results(layout)
-                    torch.cuda.synchronize()
-                    torch.cuda.empty_cache()
-                    opcost("run", file, *settings, *place, "--inputs", given, "--weights", given, "--results", results)
-                    draws[layout].append(norms_of(load_file(results, device="cuda"), theirs, exact))
-            for layout, norms in draws.items():
-                cells = error_cells(norms)
+            (description,) = opcost("check", file, *settings)
+            cases = (Case(description, options.norm_bias, seed) for seed in range(options.draws))
+            draws = [run_case(case, [file, *settings], places, folder) for case in cases]
+            for layout in places:
+                cells = error_cells([draw[layout] for draw in draws])
                 worst.append(float(cells[2]))
                 yield [file.stem, dtype, layout, mode, *cells]
 
