@@ -5,43 +5,71 @@ import itertools
 import json
 import statistics
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from common import ZOO, Json, opcost, print_table
+from held_out import holds
 
 # No constant of the estimate was fitted on these.
 HELD_OUT = ("convnext_tiny", "llama", "vgg16")
 
 
-def summary(name: str, errors: list[float]) -> list[object]:
-    return [name, len(errors), f"{statistics.mean(map(abs, errors)):.1%}", f"{max(errors, key=abs):+.1%}"]
+def error_of(run: Json) -> float:
+    return float(run["total_us"] / run["run_us"] - 1)
+
+
+def summary(name: str, runs: list[Json]) -> list[object]:
+    errors = [error_of(run) for run in runs]
+    held = sum(holds(run, run["run_us"]) for run in runs)
+    return [name, len(runs), f"{statistics.mean(map(abs, errors)):.1%}", f"{max(errors, key=abs):+.1%}", held]
+
+
+def settings_of(mode: str, batch: int, db: Path) -> list[object]:
+    return ["--mode", mode, "--dim", f"batch={batch}", "--layout", "nhwc", "--db", db]
+
+
+def measure(options: argparse.Namespace) -> Iterator[Json]:
+    with tempfile.TemporaryDirectory() as folder:
+        for mode, batch in itertools.product(("train", "infer"), options.batches):
+            settings = settings_of(mode, batch, options.db or Path(folder) / "costs.db")
+            opcost("tune", *options.models, *settings, "--effort", "quick")
+            runs = opcost("run", *options.models, *settings)
+            if options.keep:
+                with options.keep.open("a") as file:
+                    file.writelines(json.dumps(run) + "\n" for run in runs)
+            yield from runs
+
+
+def estimate_again(kept: Path, db: Path) -> Iterator[Json]:
+    for run in map(json.loads, kept.read_text().splitlines()):
+        settings = settings_of(run["mode"], run["dims"]["batch"], db)
+        yield run | opcost("estimate", run["model"], *settings, "--env", run["environment"], "--measured-only")[0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=ZOO, default=ZOO)
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 16, 128], help="all must fit the GPU")
-    parser.add_argument("--db", help="a database to use; what it lacks is tuned at quick effort")
+    parser.add_argument("--db", type=Path, help="a database to use; what it lacks is tuned at quick effort")
     parser.add_argument("--keep", type=Path, help="a file to which each run's JSON is added")
+    parser.add_argument("--again", type=Path, help="such a file, whose runs are estimated from --db with no GPU")
     options = parser.parse_args()
-    cases = list(itertools.product(("train", "infer"), options.batches))
-    errors: dict[str, list[float]] = {model: [] for model in options.models}
-    with tempfile.TemporaryDirectory() as folder:
-        for mode, batch in cases:
-            settings = ["--mode", mode, "--dim", f"batch={batch}", "--layout", "nhwc"]
-            settings += ["--db", options.db or f"{folder}/costs.db"]
-            opcost("tune", *options.models, *settings, "--effort", "quick")
-            runs: list[Json] = opcost("run", *options.models, *settings)
-            for run in runs:
-                errors[run["model"]].append(run["total_us"] / run["run_us"] - 1)
-            if options.keep:
-                with options.keep.open("a") as file:
-                    file.writelines(json.dumps(run) + "\n" for run in runs)
-    rows: list[list[object]] = [[model, *(f"{error:+.1%}" for error in own)] for model, own in errors.items()]
-    print_table("The estimate over `run`", ["Model", *(f"{mode} {batch}" for mode, batch in cases)], rows)
-    groups = {"all": set(errors), "held out": set(errors) & set(HELD_OUT), "the others": set(errors) - set(HELD_OUT)}
-    rows = [summary(name, [e for model in group for e in errors[model]]) for name, group in groups.items() if group]
-    print_table("Summed up", ["Models", "Cases", "Mean", "Worst"], rows)
+    if options.again and not options.db:
+        parser.error("--again needs the --db of those runs")
+    runs = list(estimate_again(options.again, options.db) if options.again else measure(options))
+    rows: list[list[object]] = [
+        [run["model"], run["mode"], run["dims"]["batch"], f"{run['run_us'] / 1e3:.3f} ms", f"{error_of(run):+.1%}"]
+        for run in runs
+    ]
+    print_table("The estimate over `run`", ["Model", "Mode", "Batch", "`run`", "Error"], rows)
+    groups = {
+        "all": runs,
+        "held out": [run for run in runs if run["model"] in HELD_OUT],
+        "the others": [run for run in runs if run["model"] not in HELD_OUT],
+    }
+    rows = [summary(name, group) for name, group in groups.items() if group]
+    print_table("Summed up", ["Models", "Cases", "Mean", "Worst", "In the interval"], rows)
 
 
 if __name__ == "__main__":

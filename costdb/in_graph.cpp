@@ -13,13 +13,13 @@ namespace {
 // These are fitted on an H100: docs/estimating.md says how.
 
 /// What a step that is bound by memory loses when its data comes from another kernel, even through L2.
-constexpr double kHandoverUs = 0.55;
+constexpr double kHandoverUs = 0.65;
 /// Moving a byte takes the energy of this many 16-bit FLOPs.
 constexpr double kFlopsPerByte = 136;
-/// At the power limit, time grows with this power of the load,
-constexpr double kLoadExponent = 0.42;
-/// and with this one of how long the GPU has been at it: a run of longer steps than these lasts longer.
-constexpr double kHeatExponent = 0.016;
+/// The slowdown at the power limit grows with this power of the load.
+constexpr double kLoadExponent = 8;
+/// A run of longer steps than the short ones lasts longer, and so lighter loads come to feel the limit.
+constexpr double kHeatExponent = 0.4;
 constexpr double kShortStepUs = 10'000;
 constexpr double kLongestStepUs = 100'000;
 
@@ -47,8 +47,9 @@ int64_t working_bytes(const Program& program) {
 
 /// For each step, how much of what it reads has left L2 since it was last read or written.
 std::vector<double> cold_shares(const Program& program, double l2_bytes) {
-  // However much passes through, it can displace only as much as there is.
+  // However much passes through, it can displace only as much as there is, and less where L2 has room left.
   const auto memory_bytes = static_cast<double>(working_bytes(program));
+  const double most_displaced_bytes = memory_bytes * std::min(1.0, memory_bytes / l2_bytes);
   std::vector<double> last_seen(program.tensors.size());
   std::vector<double> shares(program.steps.size());
   double traffic_bytes = 0;
@@ -62,7 +63,7 @@ std::vector<double> cold_shares(const Program& program, double l2_bytes) {
       const Tensor& tensor = program.tensors[input];
       // On average, a step is half done when it reads a byte.
       const double since =
-          std::min(memory_bytes, traffic_bytes - last_seen[tensor.storage]) + moved_bytes / 2;
+          std::min(most_displaced_bytes, traffic_bytes - last_seen[tensor.storage]) + moved_bytes / 2;
       const auto bytes = static_cast<double>(tensor.type.bytes());
       read_bytes += bytes;
       cold_bytes += bytes * std::min(1.0, since / l2_bytes);
@@ -95,8 +96,8 @@ double slowdown(const Program& program, double total_us, const Cost& full) {
   for (const Step& step : program.steps) energy += energies[step.problem];
   const double load = energy / total_us / (energy_of(full_load().problem) / full.best.time_us);
   const double heat = std::pow(1 + std::min(total_us, kLongestStepUs) / kShortStepUs, kHeatExponent);
-  return std::max(
-      1.0, full.load.sustained_us / full.best.time_us * std::pow(std::min(load, 1.0), kLoadExponent) * heat);
+  const double full_slowdown = full.load.sustained_us / full.best.time_us - 1;
+  return 1 + full_slowdown * std::pow(std::min(load, 1.0), kLoadExponent / heat);
 }
 
 }  // namespace

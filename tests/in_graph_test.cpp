@@ -11,7 +11,7 @@ using testing::Each;
 using testing::ElementsAre;
 
 /// What a ReLU or a sum adds in a graph, beside its cold cache.
-constexpr double kHandoverUs = 0.55;
+constexpr double kHandoverUs = 0.65;
 
 /// Each step takes `time_us` by itself, and 4 us more when it is cold.
 std::vector<double> step_times(const std::string& yaml, int64_t l2_bytes, double time_us = 10,
@@ -39,6 +39,12 @@ nodes: [{op: linear, out_features: 1024}, {op: relu}, {op: linear, out_features:
   EXPECT_THAT(step_times(yaml, int64_t{1} << 40),
               ElementsAre(DoubleNear(10, 0.01), DoubleNear(10 + kHandoverUs, 0.01), DoubleNear(10, 0.01)));
   EXPECT_THAT(step_times(yaml, 0), Each(10));
+}
+
+TEST(InGraph, AModelThatHalfFillsTheCacheLosesLessThanHalfOfIt) {
+  // 32 MiB of weights.
+  const std::string yaml = "inputs: {x: [1, 1024]}\nnodes: [{op: linear, out_features: 1024, repeat: 16}]\n";
+  EXPECT_THAT(step_times(yaml, 64 << 20), Each(DoubleNear(10 + 4 * 0.25, 0.1)));
 }
 
 TEST(InGraph, AShortcutHasLeftTheCacheWhenItIsAdded) {
@@ -79,7 +85,18 @@ TEST(InGraph, OnlyAHeavyLoadMeetsThePowerLimit) {
   EXPECT_NEAR(factor(100), 1.2, 1e-3);
   EXPECT_GT(factor(230), 1.01);
   EXPECT_LT(factor(230), 1.19);
-  EXPECT_EQ(factor(1000), 1);
+  EXPECT_NEAR(factor(1000), 1, 1e-4);
+}
+
+TEST(InGraph, ALongStepFeelsALighterLoadButNoMoreThanTheFullOne) {
+  const auto factor = [](int products, double time_us) {
+    const std::string yaml = fmt::format(
+        "inputs: {{x: [4225, 4096]}}\nnodes: [{{op: linear, out_features: 4096, bias: false, repeat: {}}}]\n",
+        products);
+    return step_times(yaml, 0, time_us, 1.2)[0] / time_us;
+  };
+  EXPECT_GT(factor(300, 260), factor(2, 260) + 0.03);
+  EXPECT_NEAR(factor(300, 200), 1.2, 1e-3);
 }
 
 TEST(InGraph, CountsForModelsButNotForSingleOperators) {
