@@ -175,6 +175,29 @@ TEST(CostModel, DescribesEveryProblemAndReadsItsKeyBack) {
   EXPECT_EQ(families.size(), kNames<Family>.size());
 }
 
+TEST(CostModel, AStridedGradientCountsOnlyThePositionsThatItReaches) {
+  const auto arithmetic_us = [](const std::string& rest) {
+    const Problem problem = parse_key("conv_dgrad fp32[64,2048,14,14] fp32[2048,1024,1,1] " + rest);
+    return describe(problem, kH100, Cache::warm).floor_us[static_cast<size_t>(Term::fp32)];
+  };
+  EXPECT_DOUBLE_EQ(arithmetic_us("stride=2,2 -> fp32[64,1024,28,28]"),
+                   arithmetic_us("-> fp32[64,1024,14,14]"));
+}
+
+TEST(CostModel, TellsARecurrentLayerInBf16FromOneInFp16) {
+  const auto layer = [](const std::string& dtype, int batch) {
+    return parse_key(fmt::format(
+        "rnn_tanh {0}[32,{1},128] {0}[33024] hidden=128 -> {0}[32,{1},128] {0}[1,{1},128]", dtype, batch));
+  };
+  std::vector<Timing> all;
+  for (int batch = 2; batch <= 64; batch += 2)
+    all.append_range(std::vector<Timing>{{layer("fp16", batch), Cache::warm, 40},
+                                         {layer("bf16", batch), Cache::warm, 130}});
+  CostModel model({kH100, false, [&] { return all; }}, {});
+  EXPECT_NEAR(model.predict(layer("fp16", 21), Cache::warm).best.time_us, 40, 4);
+  EXPECT_NEAR(model.predict(layer("bf16", 21), Cache::warm).best.time_us, 130, 13);
+}
+
 TEST(Survey, DrawsOnlyValidBlocksOfTypesThatTheGpuHas) {
   const std::vector<Prospect> prospects = random_prospects(7, 1500, datasheet("Tesla T4"), Cache::warm);
   EXPECT_GT(prospects.size(), 1000);

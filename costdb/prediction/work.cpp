@@ -74,8 +74,10 @@ class Describer {
       stream();
     }
     put(0.75, resident);
-    put(1.5, precision_ == Precision::fp32 ? 1 : 0);
-    put(0.6, element_bytes_ / 2);
+    // Libraries have other kernels for each type, where ours differ only in their bytes.
+    const bool is_stream = family == Family::depthwise || family > Family::recurrent;
+    put(is_stream ? 0.75 : 2.5, precision_ == Precision::fp32 ? 1 : 0);
+    put(is_stream ? 0.6 : 1.2, element_bytes_ / 2);
     put(0.4, std::log2(real(std::ssize(problem_.primitives))));
     put(0.31, alignment());
     for (const Primitive& primitive : problem_.primitives) {
@@ -186,13 +188,15 @@ class Describer {
     if (lead_.kind() == Kind::conv) {
       put_product({groups, positions, out, padded(in, 8) * taps});
     } else if (lead_.kind() == Kind::conv_dgrad) {
-      put_product(
-          {groups, real(x.elements() / x.shape[1]), in, padded(out, 8) * std::max(1.0, taps / strides)});
+      // A stride that is longer than the filter leaves positions that no tap reaches.
+      const double reached = std::ceil(real(x.elements() / x.shape[1]) * std::min(1.0, taps / strides));
+      put_product({groups, reached, in, padded(out, 8) * std::max(1.0, taps / strides)});
     } else {
       put_product({groups, out, padded(in, 8) * taps, positions});
     }
     put(0.68, std::log2(taps));
     put(0.5, std::log2(strides));
+    put(2, taps * strides == 1 ? 1 : 0);
     put(1.1, std::log2(std::min(in, 64.0)));
     put(2.5, x.strides[1] > 1 ? 1 : 0);
     put(0.3, std::log2(real(element_count(window.dilation))));
@@ -233,7 +237,9 @@ class Describer {
                                    (serial ? steps * (term(Term::launch) + tiled_us(step)) : 0));
     put(2, serial ? 1 : 0);
     put(0.6, layer.pass == Pass::forward ? 1 : 0);
-    put(0.5, real(layer.gates()));
+    // cuDNN keeps the weights on the chip from step to step in every type but this one.
+    put(2, serial && precision_ == Precision::bf16 ? 1 : 0);
+    put(0.25, real(layer.gates()));
     put(0.5, step.batch);
     put(0.3, std::log2(step.m));
     put(0.6, std::log2(step.k));
@@ -267,7 +273,7 @@ class Describer {
     const TensorType& last = problem_.output(lead_);
     const auto inner = static_cast<size_t>(inner_axis(largest_));
     put(0.03, std::log2(inner < largest_.rank() ? std::min(real(largest_.shape[inner]), 4096.0) : 1));
-    put(0.5, inner + 1 < largest_.rank() ? 1 : 0);
+    put(windowed ? 2 : 0.5, inner + 1 < largest_.rank() ? 1 : 0);
     put(1, first.shape == last.shape && inner_axis(first) != inner_axis(last) ? 1 : 0);
     put(0.45, std::log2(real(element_count(window.kernel))));
     put(0.6, std::log2(real(element_count(window.stride))));
