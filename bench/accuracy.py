@@ -132,7 +132,7 @@ def main() -> None:
     parser.add_argument("--layouts", nargs="+", choices=["nchw", "nhwc"], default=["nhwc"])
     parser.add_argument("--modes", nargs="+", choices=["train", "infer"], default=["train"])
     parser.add_argument("--batch", type=int, help="by default each model's own")
-    parser.add_argument("--draws", type=int, default=1, help="sets of weights and inputs over which errors are pooled")
+    parser.add_argument("--draws", type=int, default=4, help="sets of weights and inputs over which errors are pooled")
     parser.add_argument("--norm-bias", type=float, default=0, help="8 keeps ReLUs after batch norm from switching")
     parser.add_argument("--db", help="a database to use; what it lacks is tuned at quick effort")
     options = parser.parse_args()
