@@ -62,20 +62,20 @@ class Describer {
     term(Term::launch) = kLaunchCycles / gpu_.cycles_per_us;
     term(Term::memory) = (1 - resident) * bytes / gpu_.bytes_per_us;
     term(Term::l2) = resident * bytes / (kL2BytesPerCycle * gpu_.sm_count * gpu_.cycles_per_us);
-    if (family == Family::matmul) {
+    const bool is_stream = family == Family::depthwise || family > Family::recurrent;
+    if (is_stream) {
+      stream();
+    } else if (family == Family::matmul) {
       matmul();
     } else if (family == Family::attention) {
       attention();
     } else if (family == Family::recurrent) {
       recurrent();
-    } else if (family < Family::depthwise) {
-      convolution();
     } else {
-      stream();
+      convolution();
     }
     put(0.75, resident);
     // Libraries have other kernels for each type, where ours differ only in their bytes.
-    const bool is_stream = family == Family::depthwise || family > Family::recurrent;
     put(is_stream ? 0.75 : 2.5, precision_ == Precision::fp32 ? 1 : 0);
     put(is_stream ? 0.6 : 1.2, element_bytes_ / 2);
     put(0.4, std::log2(real(std::ssize(problem_.primitives))));
