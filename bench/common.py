@@ -28,6 +28,10 @@ def opcost(*arguments: object, cold: bool = False, check: bool = True) -> list[J
     return json_lines([PROGRAM, *arguments, "--json"], cold=cold, check=check)
 
 
+def settings_of(mode: str, batch: int) -> list[str]:
+    return ["--mode", mode, "--dim", f"batch={batch}", "--layout", "nhwc"]
+
+
 def usage_of(*arguments: str | Path) -> resource.struct_rusage:
     """What one run of opcost takes, which must succeed."""
     with subprocess.Popen([PROGRAM, *arguments], stdout=subprocess.DEVNULL) as process:

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import ZOO, Json, opcost, print_table
+from common import ZOO, Json, opcost, print_table, settings_of
 from held_out import holds
 
 # No constant of the estimate was fitted on these.
@@ -25,14 +25,10 @@ def summary(name: str, runs: list[Json]) -> list[object]:
     return [name, len(runs), f"{statistics.mean(map(abs, errors)):.1%}", f"{max(errors, key=abs):+.1%}", held]
 
 
-def settings_of(mode: str, batch: int, db: Path) -> list[object]:
-    return ["--mode", mode, "--dim", f"batch={batch}", "--layout", "nhwc", "--db", db]
-
-
 def measure(options: argparse.Namespace) -> Iterator[Json]:
     with tempfile.TemporaryDirectory() as folder:
         for mode, batch in itertools.product(("train", "infer"), options.batches):
-            settings = settings_of(mode, batch, options.db or Path(folder) / "costs.db")
+            settings = [*settings_of(mode, batch), "--db", options.db or Path(folder) / "costs.db"]
             opcost("tune", *options.models, *settings, "--effort", "quick")
             runs = opcost("run", *options.models, *settings)
             if options.keep:
@@ -43,7 +39,7 @@ def measure(options: argparse.Namespace) -> Iterator[Json]:
 
 def estimate_again(kept: Path, db: Path) -> Iterator[Json]:
     for run in map(json.loads, kept.read_text().splitlines()):
-        settings = settings_of(run["mode"], run["dims"]["batch"], db)
+        settings = [*settings_of(run["mode"], run["dims"]["batch"]), "--db", db]
         yield run | opcost("estimate", run["model"], *settings, "--env", run["environment"], "--measured-only")[0]
 
 

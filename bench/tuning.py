@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import pynvml
-from common import ROOT, Json, json_lines, opcost, print_table
+from common import ROOT, Json, json_lines, opcost, print_table, settings_of
 from compiled import CompiledPeer
 
 MODELS = ("resnet50", "mobilenet_v2")
@@ -79,16 +79,12 @@ def peak_memory_during(work: Future[list[Json]]) -> int:
     return peak
 
 
-def settings_of(model: str, mode: str, batch: int) -> list[str]:
-    return [model, "--mode", mode, "--dim", f"batch={batch}", "--layout", "nhwc"]
-
-
 def whole_model_rows(folder: Path, options: argparse.Namespace) -> Iterator[list[str]]:
     gains = []
     for model, mode, batch in SUITE:
         if model not in options.models or mode not in options.modes:
             continue
-        name, settings = f"{model}-{mode}-{batch}", settings_of(model, mode, batch)
+        name, settings = f"{model}-{mode}-{batch}", [model, *settings_of(mode, batch)]
         (tuned,) = opcost("tune", *settings, "--db", folder / f"{name}.db", cold=True)
         (ran,) = opcost("run", *settings, "--db", folder / f"{name}.db")
         torch_us = torch_peer(model, mode, batch, "--benchmark")["step_us"]
@@ -117,7 +113,7 @@ def whole_models(folder: Path, options: argparse.Namespace) -> None:
 def tuning_twice(folder: Path, options: argparse.Namespace) -> None:
     rows = []
     for model in options.models:
-        command = ["tune", *settings_of(model, "train", 64), "--db"]
+        command = ["tune", model, *settings_of("train", 64), "--db"]
         with ThreadPoolExecutor() as pool:
             tuning = pool.submit(opcost, *command, folder / f"{model}-1.db", cold=True)
             used_bytes = peak_memory_during(tuning)
