@@ -91,7 +91,7 @@ class Command {
         ->check(CLI::Range(0.0, 1e9).description(""))
         ->type_name("N");
     text("--optimize", options_.optimize, "WHAT",
-         "all (the default: fuse and rewrite by cost) or none (node by node, as an eager framework runs it)");
+         "all (the default: fuse and rewrite by cost) or none (node by node, each with its best kernel)");
     text("--optimizer", options_.optimizer, "NAME",
          "none, sgd or adam: add its update and its state; by default none, but adam in `compare`");
     return limits();

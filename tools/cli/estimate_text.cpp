@@ -82,7 +82,7 @@ void Estimate::print_totals() const {
                   fmt::format("{}; {}", optimized ? "fused and rewritten" : "node by node", sureness)});
   if (optimized && schedule_.unoptimized_us) {
     rows.push_back({"node by node", marked(*schedule_.unoptimized_us),
-                    fmt::format("as an eager framework runs it; optimizing gains {}",
+                    fmt::format("each with its best kernel; optimizing gains {}",
                                 gain_text(*schedule_.unoptimized_us, totals_->total_us()))});
   }
   const bool has_first_pick = std::ranges::any_of(schedule_.program.steps, [&](const Step& step) {
