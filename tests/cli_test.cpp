@@ -143,12 +143,13 @@ TEST(Shipped, CoversTheZoo) {
   const Sandbox sandbox;
   std::filesystem::copy("models", sandbox.path("share/opcost"));
   const Outcome outcome = sandbox.run(
-      "for mode in train infer; do opcost estimate share/opcost/*.yaml --gpu h100 --json --mode $mode "
-      "--measured-only || exit; done");
+      "for gpu in h100 h200; do for mode in train infer; do "
+      "opcost estimate share/opcost/*.yaml --gpu $gpu --json --mode $mode --measured-only || exit; "
+      "done; done");
   EXPECT_EQ(outcome.code, 0) << "after changing a kernel or a key, run tools/ship_costs.sh\n" << outcome.err;
   EXPECT_EQ(outcome.json()["origin"], "shipped");
   EXPECT_THAT(sandbox.run("sqlite3 share/opcost/costs.db 'SELECT DISTINCT gpu FROM best_costs'").out,
-              HasSubstr("H100"));
+              testing::AllOf(HasSubstr("H100"), HasSubstr("H200")));
   EXPECT_LE(std::filesystem::file_size("models/costs.db"), 10'000'000);
 }
 
