@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from common import ROOT, Json, opcost, print_table
+from common import MODES, ROOT, Json, opcost, print_table
 from namesakes import LANGUAGE, VISION, as_ours, make_namesake, outputs_of, pair_weights
 from safetensors.torch import load_file, save_file
 from twins import FORMATS, TYPES
@@ -130,7 +130,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=VISION + LANGUAGE, default=VISION + LANGUAGE)
     parser.add_argument("--dtypes", nargs="+", choices=TYPES, default=["bf16"])
     parser.add_argument("--layouts", nargs="+", choices=["nchw", "nhwc"], default=["nhwc"])
-    parser.add_argument("--modes", nargs="+", choices=["train", "infer"], default=["train"])
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=["train"])
     parser.add_argument("--batch", type=int, help="by default each model's own")
     parser.add_argument("--draws", type=int, default=4, help="sets of weights and inputs over which errors are pooled")
     parser.add_argument("--norm-bias", type=float, default=0, help="8 keeps ReLUs after batch norm from switching")

@@ -13,6 +13,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = Path(os.environ.get("OPCOST", ROOT / "build/bin/opcost"))
 ZOO = sorted(file.stem for file in (ROOT / "models").glob("*.yaml"))
+MODES = ("train", "infer")
 Json = dict[str, Any]
 
 

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import ROOT, ZOO, Json, opcost, print_table
+from common import MODES, ROOT, ZOO, Json, opcost, print_table
 
 
 def layout_of(description: Json) -> str:
@@ -73,7 +73,7 @@ def compare(folder: Path, options: argparse.Namespace) -> Iterator[list[object]]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=ZOO, default=ZOO)
-    parser.add_argument("--modes", nargs="+", choices=["train", "infer"], default=["train", "infer"])
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--effort", default="quick")
     parser.add_argument("--db", help="a database to use; what it lacks is tuned")
     options = parser.parse_args()

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import ZOO, Json, opcost, print_table, settings_of
+from common import MODES, ZOO, Json, opcost, print_table, settings_of
 from held_out import holds
 
 # No constant of the estimate was fitted on these.
@@ -27,7 +27,7 @@ def summary(name: str, runs: list[Json]) -> list[object]:
 
 def measure(options: argparse.Namespace) -> Iterator[Json]:
     with tempfile.TemporaryDirectory() as folder:
-        for mode, batch in itertools.product(("train", "infer"), options.batches):
+        for mode, batch in itertools.product(MODES, options.batches):
             settings = [*settings_of(mode, batch), "--db", options.db or Path(folder) / "costs.db"]
             opcost("tune", *options.models, *settings, "--effort", "quick")
             runs = opcost("run", *options.models, *settings)

@@ -10,8 +10,6 @@ from pathlib import Path
 
 from common import Json, opcost, print_table
 
-MODES = ("train", "infer")
-
 
 def write_lines(path: Path, lines: Iterable[Json]) -> Path:
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))

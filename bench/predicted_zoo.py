@@ -8,8 +8,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from common import ZOO, opcost
-from held_out import MODES, print_totals, without_gpu
+from common import MODES, ZOO, opcost
+from held_out import print_totals, without_gpu
 
 
 def untuned(surveyed: Path, tuned: Path, models: list[str]) -> None:

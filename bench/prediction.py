@@ -21,8 +21,8 @@ from pathlib import Path
 
 import numpy as np
 import plain_model
-from common import PROGRAM, ROOT, ZOO, Json, opcost, print_table
-from held_out import MODES, holds, imported, print_totals, without_gpu, write_lines
+from common import MODES, PROGRAM, ROOT, ZOO, Json, opcost, print_table
+from held_out import holds, imported, print_totals, without_gpu, write_lines
 
 Shape = tuple[int, int, int]
 Timings = dict[Shape, float]

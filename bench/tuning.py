@@ -11,11 +11,10 @@ from functools import cache
 from pathlib import Path
 
 import pynvml
-from common import ROOT, Json, json_lines, opcost, print_table, settings_of
+from common import MODES, ROOT, Json, json_lines, opcost, print_table, settings_of
 from compiled import CompiledPeer
 
 MODELS = ("resnet50", "mobilenet_v2")
-MODES = ("train", "infer")
 SUITE = [(model, mode, 64) for mode in MODES for model in MODELS] + [("resnet50", "infer", 1)]
 PATCHES = {"input": [64, 3, 224, 224], "out_channels": 768, "kernel_size": 16, "stride": 16}
 DEPTHWISE = {"input": [64, 192, 28, 28], "out_channels": 192, "kernel_size": 7, "padding": 3, "groups": 192}
