@@ -145,7 +145,9 @@ TEST(Shipped, CoversTheZoo) {
   const Outcome outcome = sandbox.run(
       "for gpu in h100 h200; do for mode in train infer; do "
       "opcost estimate share/opcost/*.yaml --gpu $gpu --json --mode $mode --measured-only || exit; "
-      "done; done");
+      "done; done; for optimizer in sgd adam; do "
+      "opcost estimate share/opcost/*.yaml --gpu h100 --json --optimizer $optimizer --measured-only || exit; "
+      "done");
   EXPECT_EQ(outcome.code, 0) << "after changing a kernel or a key, run tools/ship_costs.sh\n" << outcome.err;
   EXPECT_EQ(outcome.json()["origin"], "shipped");
   EXPECT_THAT(sandbox.run("sqlite3 share/opcost/costs.db 'SELECT DISTINCT gpu FROM best_costs'").out,

@@ -14,6 +14,7 @@ sql() { python3 -c 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescr
 [[ -e $db ]] || "$opcost" survey --db "$db" --no-shipped --time-limit 150s
 for mode in train infer; do tune models/*.yaml --mode "$mode" --effort quick --layout nhwc; done
 for mode in train infer; do tune models/*.yaml --mode "$mode" --effort quick; done
+for optimizer in sgd adam; do tune models/*.yaml --optimizer "$optimizer" --effort quick; done
 
 cp "$db" "$scratch/new.db"
 cp models/costs.db "$scratch/shipped.db"
